@@ -1,0 +1,1 @@
+"""Pictures, text and data sets as users have them. Imports no torch."""

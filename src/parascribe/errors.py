@@ -1,0 +1,24 @@
+"""The errors that a user can fix. Each message is one line that names the file and the cause."""
+
+from collections.abc import Iterable
+
+
+class ParascribeError(Exception):
+    """An input could not be used."""
+
+
+class UsageError(ParascribeError, ValueError):
+    """The call itself is wrong: an unknown name, or settings that conflict."""
+
+
+def reason(error: BaseException) -> str:
+    """Another library's error as a short phrase."""
+    text = getattr(error, "strerror", None) or str(error) or type(error).__name__
+    return text.strip().splitlines()[0]
+
+
+def some_of(names: Iterable[object], most: int = 5) -> str:
+    """The first few names, and how many more there are."""
+    texts = [str(name) for name in names]
+    more = f" and {len(texts) - most} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + more

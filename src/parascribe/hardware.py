@@ -1,0 +1,32 @@
+"""Which device and number format to compute in."""
+
+from typing import Literal
+
+import torch
+
+from parascribe.errors import UsageError, reason
+
+Precision = Literal["auto", "fp32", "bf16"]
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
+
+
+def pick_device(name: str | torch.device = "auto") -> torch.device:
+    if name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        return torch.empty(0, device=name).device
+    except (RuntimeError, AssertionError) as error:
+        raise UsageError(f"device {name}: not available ({reason(error)})") from error
+
+
+def pick_precision(precision: str, device: torch.device) -> str:
+    """`auto` is bf16 where the hardware computes it natively; emulated, it loses to fp32."""
+    if precision in DTYPES:
+        return precision
+    if precision != "auto":
+        raise UsageError(f"precision {precision}: choose auto, fp32 or bf16")
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return "bf16" if native else "fp32"

@@ -1,0 +1,85 @@
+"""Model folders: model.json, vocabulary.json and weights.safetensors."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from safetensors import SafetensorError, safe_open
+from torch import Tensor
+
+from parascribe.data.vocabulary import Vocabulary
+from parascribe.errors import ParascribeError, reason
+from parascribe.files import check_version, read_json, write_bytes, write_json
+from parascribe.models.settings import validated
+from parascribe.vision.hub import fetch
+from parascribe.writer import Writer, WriterSettings
+
+FORMAT_VERSION = 1
+SETTINGS, VOCABULARY, WEIGHTS = MODEL_FILES = (
+    "model.json",
+    "vocabulary.json",
+    "weights.safetensors",
+)
+BUNDLED = Path(__file__).parent / "bundled"
+
+
+def find_model(name: str | Path | None) -> Path:
+    """The folder of the bundled model, of a model on disk, or of one on the hub."""
+    if name is None or (name == "bundled" and not Path(name).is_dir()):
+        return BUNDLED
+    path = Path(name)
+    if (path / "run.json").exists() and not (path / SETTINGS).exists():
+        raise ParascribeError(f"{path}: training has not finished; run `parascribe train` again")
+    # Only "owner/name" can be on the hub; a mistyped path must not be sent there.
+    if not path.is_dir() and (
+        isinstance(name, Path) or len(path.parts) != 2 or path.parent.exists() or name[0] in ".~"
+    ):
+        raise ParascribeError(f"{name}: no such model folder")
+    return fetch(str(name), None, MODEL_FILES)
+
+
+def save_writer(writer: Writer, folder: Path, half: bool = False) -> None:
+    tensors = {name: value.half() if half else value for name, value in writer.state_dict().items()}
+    if writer.space.centre is not None:
+        tensors["centre"] = torch.from_numpy(writer.space.centre)
+    write_tensors(folder / WEIGHTS, tensors, {})
+    write_json(folder / VOCABULARY, writer.vocabulary.model_dump())
+    # Last, since this file is what marks the folder as a model.
+    write_json(folder / SETTINGS, {"format": FORMAT_VERSION, **writer.settings.model_dump()})
+
+
+def load_writer(folder: Path) -> Writer:
+    stored = read_json(folder / SETTINGS)
+    version = stored.pop("format", None) if isinstance(stored, dict) else None
+    check_version(folder / SETTINGS, version, FORMAT_VERSION)
+    settings = validated(WriterSettings, stored, folder / SETTINGS)
+    vocabulary = validated(Vocabulary, read_json(folder / VOCABULARY), folder / VOCABULARY)
+    tensors, _ = read_tensors(folder / WEIGHTS)
+    centre = tensors.pop("centre", None)
+    with torch.random.fork_rng([]):  # loading must not disturb the caller's random numbers
+        writer = Writer(settings, vocabulary, None if centre is None else centre.numpy())
+    try:
+        writer.load_state_dict(tensors)
+    except RuntimeError as error:
+        raise ParascribeError(
+            f"{folder / WEIGHTS}: does not fit {SETTINGS} and {VOCABULARY}"
+        ) from error
+    return writer.eval()
+
+
+def write_tensors(path: Path, tensors: Mapping[str, Tensor], notes: Mapping[str, Any]) -> None:
+    plain = {name: value.detach().cpu().contiguous().clone() for name, value in tensors.items()}
+    write_bytes(path, safetensors.torch.save(plain, {"notes": json.dumps(notes)}))
+
+
+def read_tensors(path: Path, notes_only: bool = False) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    try:
+        with safe_open(path, "pt") as file:
+            names = [] if notes_only else file.keys()
+            notes = json.loads((file.metadata() or {}).get("notes", "{}"))
+            return {name: file.get_tensor(name) for name in names}, notes
+    except (OSError, SafetensorError, ValueError) as error:
+        raise ParascribeError(f"{path}: damaged or cut off ({reason(error)})") from error

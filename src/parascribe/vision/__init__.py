@@ -1,0 +1,1 @@
+"""From pictures to regions: frozen encoders, their cache, and precomputed features."""

@@ -1,0 +1,36 @@
+"""The feature cache: one .npy file per item, so it resumes, shares and reads piecemeal.
+
+<cache>/features-v1/<hash of the producer>/producer.json
+<cache>/features-v1/<hash of the producer>/<ab>/<hash of the content>.npy
+"""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from parascribe.files import cache_folder, digest, replacing, write_json
+
+FORMAT_VERSION = 1
+
+
+class FeatureCache:
+    def __init__(self, producer: Mapping[str, object]) -> None:
+        """`producer` is all that the features depend on besides each item's content."""
+        self.folder = cache_folder() / f"features-v{FORMAT_VERSION}" / digest(producer)[:16]
+        if not (self.folder / "producer.json").exists():
+            write_json(self.folder / "producer.json", {"format": FORMAT_VERSION, **producer})
+
+    def path(self, key: str) -> Path:
+        return self.folder / key[:2] / f"{key[2:32]}.npy"
+
+    def get(self, key: str) -> np.ndarray | None:
+        """The stored array, or None if it is absent or damaged."""
+        try:
+            return np.load(self.path(key), allow_pickle=False)
+        except (OSError, ValueError, EOFError):
+            return None
+
+    def put(self, key: str, features: np.ndarray) -> None:
+        with replacing(self.path(key), durable=False) as partial, partial.open("wb") as file:
+            np.save(file, features)

@@ -1,0 +1,104 @@
+"""Running an encoder over many inputs: decoding ahead of it, and filling the cache."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+from PIL import Image
+
+from parascribe.data.pictures import Picture, load_picture, name_of
+from parascribe.errors import ParascribeError
+from parascribe.files import digest, file_digest
+from parascribe.progress import track
+from parascribe.vision.cache import FeatureCache
+from parascribe.vision.encoders import PictureEncoder, SentenceEncoder
+from parascribe.vision.imported import checked_regions
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    iterator = iter(items)
+    while batch := list(islice(iterator, size)):
+        yield batch
+
+
+def in_background(
+    work: Callable[[T], R], items: Iterable[T], workers: int, ahead: int
+) -> Iterator[R]:
+    """map(work, items) on threads, in order, and never more than `ahead` items early."""
+    pending: deque[Future[R]] = deque()
+    pool = ThreadPoolExecutor(workers)
+    try:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def encode_pictures(
+    encoder: PictureEncoder, pictures: Iterable[Picture]
+) -> Iterator[np.ndarray | ParascribeError]:
+    """Each picture's regions, or why it has none, in order."""
+
+    def decode(picture: Picture) -> tuple[str, Image.Image | ParascribeError]:
+        try:
+            return name_of(picture), load_picture(picture, encoder.spec.side)
+        except ParascribeError as error:
+            return name_of(picture), error
+
+    size = 4 if encoder.device.type == "cpu" else 64
+    workers = max(1, min(8, (os.cpu_count() or 1) // 2))
+    for batch in batched(in_background(decode, pictures, workers, size), size):
+        images = [image for _, image in batch if isinstance(image, Image.Image)]
+        encoded = iter(encoder.encode(images) if images else [])
+        for name, image in batch:
+            try:
+                yield (
+                    image
+                    if isinstance(image, ParascribeError)
+                    else checked_regions(next(encoded), name)
+                )
+            except ParascribeError as error:
+                yield error
+
+
+def cache_pictures(encoder: PictureEncoder, paths: Sequence[Path]) -> list[str | ParascribeError]:
+    """Make sure that each picture's regions are cached, and return the file that has them."""
+    cache = FeatureCache(encoder.identity)
+    keys: dict[Path, str] = {}
+    failures: dict[Path, ParascribeError] = {}
+    for path in paths:
+        try:
+            keys[path] = file_digest(path)
+        except ParascribeError as error:
+            failures[path] = error
+    missing = [path for path, key in keys.items() if cache.get(key) is None]
+    results = track(encode_pictures(encoder, missing), "Encoding pictures", len(missing))
+    for path, regions in zip(missing, results, strict=True):
+        if isinstance(regions, ParascribeError):
+            failures[path] = regions
+        else:
+            cache.put(keys[path], regions.astype(np.float16))
+    return [failures.get(path) or str(cache.path(keys[path])) for path in paths]
+
+
+def cache_sentences(encoder: SentenceEncoder, sentences: Sequence[str]) -> list[str]:
+    """Make sure that each sentence's vector is cached, and return the file that has it."""
+    cache = FeatureCache(encoder.identity)
+    missing = [text for text in dict.fromkeys(sentences) if cache.get(digest(text)) is None]
+    size = 8 if encoder.device.type == "cpu" else 256
+    for batch in batched(track(missing, "Encoding sentences", len(missing)), size):
+        for text, vector in zip(batch, encoder.encode(batch), strict=True):
+            cache.put(digest(text), vector)
+    return [str(cache.path(digest(text))) for text in sentences]

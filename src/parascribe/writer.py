@@ -1,0 +1,91 @@
+"""A trained writer: everything between a picture's regions and its paragraph."""
+
+import zlib
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import nn
+
+from parascribe.data.vocabulary import Vocabulary
+from parascribe.decoding.options import DecodingOptions
+from parascribe.decoding.paragraphs import Decoder, Length
+from parascribe.description import Sentence
+from parascribe.errors import UsageError
+from parascribe.models.batch import Regions
+from parascribe.models.interface import ParagraphModel
+from parascribe.models.length import LengthModel, Unit
+from parascribe.models.meg import MEG
+from parascribe.models.pag import PaG
+from parascribe.models.paracnn import ParaCNN
+from parascribe.models.settings import NetworkSettings, Settings, Shape
+from parascribe.vision.space import RegionSpace
+from parascribe.vision.spec import EncoderSpec
+
+
+class WriterSettings(Settings):
+    recipe: str
+    encoder: EncoderSpec | None  # None: it reads precomputed features
+    feature_width: int = Field(gt=0)
+    styles: tuple[str, ...] = ("main",)
+    network: NetworkSettings
+    has_meg: bool = False
+    length_unit: Unit | None = None
+    length_width: int = Field(default=128, gt=0)
+    decoding: DecodingOptions
+
+
+class Writer(nn.Module):
+    def __init__(self, settings: WriterSettings, vocabulary: Vocabulary, centre: np.ndarray | None):
+        super().__init__()
+        self.settings, self.vocabulary = settings, vocabulary
+        styles = len(settings.styles)
+        self.space = RegionSpace(centre, styles)
+        features = settings.feature_width + styles * (styles > 1)
+        self.shape = Shape(features=features, vocabulary=len(vocabulary))
+        self.network = self.new_network()
+        self.meg = MEG(settings.network, self.shape) if settings.has_meg else None
+        unit = settings.length_unit
+        self.length = LengthModel(features, unit, settings.length_width) if unit else None
+
+    def new_network(self) -> ParagraphModel:
+        kind = {"pag": PaG, "paracnn": ParaCNN}[self.settings.network.kind]
+        return kind(self.settings.network, self.shape)
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.network.parameters()).device
+
+    def decoder(self, options: DecodingOptions) -> Decoder:
+        return Decoder(self.network, self.vocabulary, options)
+
+    @torch.no_grad()
+    def lengths(
+        self, regions: Regions, options: DecodingOptions, seeds: Sequence[int]
+    ) -> list[Length]:
+        if options.words:
+            return [Length(options.words, "words")] * len(regions)
+        if options.sentences:
+            return [Length(options.sentences, "sentences")] * len(regions)
+        if self.length is None:
+            raise UsageError("this model predicts no length: give words or sentences")
+        noise = None
+        if options.sample_length:
+            draws = [np.random.default_rng([seed, options.seed]).normal() for seed in seeds]
+            noise = torch.tensor(draws, device=self.device)
+        low, high = 1, options.max_sentences * options.max_sentence_tokens
+        if self.length.unit == "sentences":
+            low, high = options.min_sentences, options.max_sentences
+        amounts = self.length.predict(regions, noise)
+        return [Length(min(max(amount, low), high), self.length.unit) for amount in amounts]
+
+    def write(self, inputs: Sequence[np.ndarray], decoder: Decoder) -> list[tuple[Sentence, ...]]:
+        """A paragraph for each of `inputs`, which are regions in `self.space`."""
+        regions = Regions.stack(inputs, self.device)
+        seeds = [zlib.crc32(array.tobytes()) for array in inputs]
+        lengths = self.lengths(regions, decoder.options, seeds)
+        return [
+            tuple(Sentence(self.vocabulary.decode(tokens)) for tokens in paragraph)
+            for paragraph in decoder.write(regions, lengths, seeds)
+        ]

@@ -1,0 +1,175 @@
+import csv
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from parascribe import ParascribeError
+from parascribe.data.dataset import read_dataset, with_seeded_split
+from parascribe.data.formats import Item
+from parascribe.data.locate import Names, PictureFinder
+
+A, B = 'A dog, "Rex"; asleep.', "Ein Café."
+QUOTED = '"A dog, ""Rex""; asleep."'
+LAYOUTS = {
+    "a.jsonl": f'{json.dumps({"image": "1.jpg", "paragraph": A})}\n\n{{"File Name": "2.jpg", "Text": "{B}"}}',
+    "a.csv": f"image,caption\n1.jpg,{QUOTED}\n2.jpg,{B}\n",
+    "excel.csv": f"\ufeffMy photos;;\r\n\r\nText;File name;\r\n{QUOTED};1.jpg;\r\n;;\r\n{B};2.jpg;\r\n",
+    "pandas.csv": f",image,caption\n0,1.jpg,{QUOTED}\n1,2.jpg,{B}\n",
+    "spaced.csv": f"image , caption\n1.jpg , {QUOTED} \n2.jpg , {B}\n",
+    "a.tsv": f"image\tparagraph\n1.jpg\t{A}\n2.jpg\t{B}\n",
+    "bare.tsv": f"1.jpg\t{A}\n2.jpg\t{B}\n",
+    "Flickr8k.token.txt": f"1.jpg#0\t{A}\n2.jpg#0\t{B}\n",
+    "coco.json": {
+        "images": [{"id": 8, "file_name": "1.jpg"}, {"id": 9, "file_name": "2.jpg"}],
+        "annotations": [
+            {"id": 1, "image_id": 8, "caption": A},
+            {"id": 2, "image_id": "9", "caption": B},
+        ],
+    },
+    "karpathy.json": {
+        "images": [{"filename": f"{n}.jpg", "sentences": [{"raw": t}]} for n, t in ((1, A), (2, B))]
+    },
+    "r2gen.json": {
+        "train": [{"id": "x", "report": A, "image_path": ["1.jpg"]}],
+        "val": [{"id": "y", "report": B, "image_path": ["2.jpg"]}],
+    },
+}
+
+
+def write(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes((content if isinstance(content, str) else json.dumps(content)).encode())
+    return path
+
+
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_every_layout_gives_the_same_items(tmp_path, name):
+    items = read_dataset(write(tmp_path / name, LAYOUTS[name]))
+    assert [(item.pictures, item.texts) for item in items] == [
+        (("1.jpg",), (A,)),
+        (("2.jpg",), (B,)),
+    ]
+
+
+def test_folder_pairs_pictures_with_their_text(tmp_path):
+    for name, text in {
+        "a.jpg": "",
+        "a.txt": A,
+        "val/b.PNG": "",
+        "val/b.PNG.txt": B,
+        "c.jpg": "",
+        "d.txt": "Lost.",
+    }.items():
+        write(tmp_path / name, text)
+    found = {item.id: (item.texts[0], item.split) for item in read_dataset(tmp_path)}
+    assert found == {
+        "a.jpg": (A, None),
+        "val/b.PNG": (B, "val"),
+        "c.jpg": ("", None),
+        "d": ("Lost.", None),
+    }
+    write(tmp_path / "a.png", "")
+    with pytest.raises(ParascribeError, match=r"a\.txt: could belong to a\.jpg, a\.png"):
+        read_dataset(tmp_path)
+
+
+def test_stanford_ids_repeat_and_held_out_ones_stay_out(tmp_path):
+    rows = [
+        {"url": "u", "image_id": i, "paragraph": t}
+        for i, t in [(1, A), (1, B), (2, A), (3, B), (4, B)]
+    ]
+    for split, ids in {"train": [1, 2, 1], "val": ["3"], "test": [2]}.items():
+        write(tmp_path / f"{split}_split.json", ids)
+    items = read_dataset(write(tmp_path / "paragraphs_v1.json", rows))
+    assert [(i.id, len(i.texts), i.split) for i in items] == [
+        ("1", 2, "train"), ("2", 1, "test"), ("3", 1, "val"), ("4", 1, "unused"),
+    ]  # fmt: skip
+
+
+def test_karpathy_folders_and_restval(tmp_path):
+    image = {
+        "filepath": "val2014",
+        "filename": "x.jpg",
+        "cocoid": 7,
+        "split": "restval",
+        "sentences": [{"raw": A}],
+    }
+    assert read_dataset(write(tmp_path / "k.json", {"images": [image]})) == [
+        Item("7", (A,), ("val2014/x.jpg",), "train")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", "", "is empty"),
+        ("a.csv", "image,caption\n1.jpg,A dog, asleep.\n", "line 2: more cells"),
+        ("a.csv", 'image,caption\n1.jpg,"A dog\n2.jpg,A cat\n', "a quote is out of place"),
+        ("a.csv", "image,notes\n1.jpg,A dog\n", "no header with a text column"),
+        ("a.csv", "image,text,split\n1.jpg,A dog,later\n", "line 2: split 'later'"),
+        ("a.jsonl", '{"image": "a", "text": "b"}\n{"image": ', "line 2: not valid JSON"),
+        ("a.jsonl", '{"image": "a", "text": 5}', "the text is int"),
+        ("a.jsonl", {"image": "a", "text": "a" * 20_001}, "over the limit"),
+        ("a.json", {"other": 1}, "not a COCO"),
+        ("a.txt", "1.jpg#0\tA dog\nstray line\n", "line 2: expected a picture"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_bad_files_get_a_message(tmp_path, name, content, message):
+    with pytest.raises(ParascribeError, match=f"{name}.*{message}"):
+        read_dataset(write(tmp_path / name, content))
+
+
+def test_other_encodings_are_refused(tmp_path):
+    (tmp_path / "a.csv").write_bytes("image,text\na.jpg,Café".encode("cp1252"))
+    with pytest.raises(ParascribeError, match="not UTF-8"):
+        read_dataset(tmp_path / "a.csv")
+
+
+def test_seeded_split_ignores_order_and_keeps_given_splits():
+    items = [Item(str(n), ("t",), split="test" if n < 5 else None) for n in range(55)]
+    splits = {item.id: item.split for item in with_seeded_split(items, 0.1, 0.1, 0)}
+    assert [list(splits.values()).count(s) for s in ("train", "val", "test")] == [45, 5, 5]
+    assert splits == {item.id: item.split for item in with_seeded_split(items[::-1], 0.1, 0.1, 0)}
+    assert splits != {item.id: item.split for item in with_seeded_split(items, 0.1, 0.1, 1)}
+
+
+def test_names_match_only_when_unambiguous():
+    known = ["x/a.jpg", "y/a.jpg", "b.jpg", "b.png", "COCO_val2014_000000000042.jpg"]
+    names = Names((name, name) for name in known)
+    asked = ["photos\\x\\a.JPG", "a.jpg", "z/a.jpg", "b.png", "b", "42"]
+    assert list(map(names.find, asked)) == ["x/a.jpg", None, None, "b.png", None, known[-1]]
+
+
+def test_finds_a_picture_by_id_in_a_subfolder(tmp_path):
+    picture = write(tmp_path / "VG_100K_2/17.jpg", "")
+    assert PictureFinder(tmp_path / "data.json").find("17") == picture
+
+
+@given(st.text('ab ,;"\t\né', min_size=1).map(lambda t: f"x{t}y"), st.sampled_from(",;\t"))
+def test_any_text_survives_a_table(tmp_path_factory, text, delimiter):
+    path = tmp_path_factory.getbasetemp() / "any.csv"
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file, delimiter=delimiter).writerows([["image", "text"], ["a.jpg", text]])
+    assert read_dataset(path)[0].texts == (text,)
+
+
+KEYS = st.sampled_from(
+    ["images", "annotations", "image_id", "image", "caption", "train", "split", "id"]
+)
+JSON = st.recursive(
+    st.none() | st.integers() | st.text(max_size=3),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=4),
+)
+
+
+@given(JSON | st.text('image,text\n"\t;#0\0', max_size=40).map("image,text\n".__add__))
+def test_junk_is_read_or_refused(tmp_path_factory, content):
+    try:
+        items = read_dataset(write(tmp_path_factory.getbasetemp() / "junk.txt", content))
+    except ParascribeError as error:
+        assert "junk.txt" in str(error)
+    else:
+        assert all(isinstance(text, str) for item in items for text in item.texts)

@@ -1,0 +1,100 @@
+import base64
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from toys import EXAMPLES, picture_of
+
+from parascribe import ParascribeError
+from parascribe.data.pictures import load_picture
+from parascribe.vision.encoders import PictureEncoder, SentenceEncoder
+from parascribe.vision.extract import cache_pictures
+from parascribe.vision.imported import FeatureFile, index_features
+from parascribe.vision.spec import DEFAULT_ENCODER, EncoderSpec
+
+REGIONS = np.arange(15, dtype=np.float32).reshape(3, 5)
+
+
+def test_reads_every_precomputed_layout(tmp_path):
+    np.save(tmp_path / "1.npy", REGIONS)
+    np.savez(tmp_path / "2.jpg.npz", bbox=np.zeros((3, 4)), feat=REGIONS)
+    np.savez(tmp_path / "3.npz", anything=REGIONS.astype(np.float16))
+    rows = [
+        f"{i}\t640\t480\t{len(r)}\tAAAA\t{base64.b64encode(r).decode()}\r\n"
+        for i, r in [(4, REGIONS[:1]), (5, REGIONS)]
+    ]
+    (tmp_path / "part.tsv.0").write_text("".join(rows))
+    index = index_features(tmp_path)
+    assert all(
+        np.array_equal(index.find(name).load(), REGIONS) for name in ["1.jpg", "2", "3", "5"]
+    )
+    assert index.find("4").load().shape == (1, 5) and index.find("6") is None
+
+
+@pytest.mark.parametrize(
+    ("array", "message"),
+    [
+        (REGIONS * np.nan, "not finite"),
+        (np.array([1e300]), "not finite"),
+        (np.array([{}]), "unreadable"),
+        (np.zeros((0, 5)), "expected numbers"),
+    ],
+)
+def test_refuses_bad_features_by_name(tmp_path, array, message):
+    np.save(tmp_path / "17.npy", array)
+    with pytest.raises(ParascribeError, match=rf"17\.npy: .*{message}"):
+        FeatureFile(str(tmp_path / "17.npy")).load()
+
+
+def test_cache_goes_by_content_and_settings_and_mends_itself(tmp_path, encoder, monkeypatch):
+    ours = PictureEncoder(EncoderSpec.find(str(encoder), 2), "fp32")
+    for name, seed in {"a.png": 70, "copy.png": 70, "b.png": 71}.items():
+        picture_of("red", seed).save(tmp_path / name)
+    paths = [tmp_path / name for name in ("a.png", "copy.png", "b.png")]
+    a, copy, b = cache_pictures(ours, paths)
+    assert a == copy != b
+    for other in (
+        PictureEncoder(ours.spec, "bf16"),
+        PictureEncoder(EncoderSpec.find(str(encoder), 1), "fp32"),
+    ):
+        assert cache_pictures(other, paths[:1]) != [a]
+
+    whole, encoded, encode = np.load(b), [], ours.encode
+    os.truncate(b, 200)
+    monkeypatch.setattr(ours, "encode", lambda images: encoded.extend(images) or encode(images))
+    cache_pictures(ours, paths)
+    assert len(encoded) == 1 and np.array_equal(np.load(b), whole)
+
+
+def test_real_siglip_matches_transformers_and_shares_a_space_with_text():
+    spec = EncoderSpec.find(DEFAULT_ENCODER, 3)
+    encoder = PictureEncoder(spec, "fp32", "cpu")
+    photos = [load_picture(EXAMPLES / f"{name}.jpg", spec.side) for name in ("cat", "rocket")]
+    regions = encoder.encode(photos).astype(np.float32)
+    pixels = torch.tensor(np.array(photos[0])).permute(2, 0, 1)[None] / 127.5 - 1
+    assert regions.shape == (2, 10, 768)
+    assert np.allclose(regions[0, 0], encoder.network(pixels).pooler_output[0], atol=0.01)
+    sentences = SentenceEncoder(spec).encode(["A cat.", "A rocket on its launch pad."])
+    assert (regions[:, 0] @ sentences.T).argmax(1).tolist() == [0, 1]
+
+
+def test_real_dinov2_tells_pictures_apart():
+    spec = EncoderSpec.find("facebook/dinov2-small", 2)
+    cat, rocket = (load_picture(EXAMPLES / f"{name}.jpg", spec.side) for name in ("cat", "rocket"))
+    regions = PictureEncoder(spec).encode([cat, cat.rotate(10), rocket]).astype(np.float32)
+    assert regions.shape == (3, 5, 384)
+    assert regions[0, 0] @ regions[1, 0] > 2 * regions[0, 0] @ regions[2, 0]
+
+
+def test_offline_without_the_encoder_is_one_line(tmp_path):
+    result = subprocess.run(
+        [sys.executable, "-m", "parascribe", "describe", EXAMPLES / "cat.jpg"],
+        env={**os.environ, "HF_HUB_CACHE": str(tmp_path), "HF_HUB_OFFLINE": "1"},
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 1 and "Traceback" not in result.stderr
+    assert f"hf download {DEFAULT_ENCODER}" in result.stderr.splitlines()[-1]
