@@ -1,0 +1,1 @@
+"""From a paragraph model to sentences, once for all models."""

@@ -1,0 +1,121 @@
+"""Writing paragraphs: sentence after sentence, until each is as long as it should be."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.utils import parametrize
+
+from parascribe.data.vocabulary import EOS, PAD, Vocabulary
+from parascribe.decoding.options import DecodingOptions
+from parascribe.decoding.rules import Rule, Written, rules_for
+from parascribe.decoding.sentences import SentenceSearch
+from parascribe.models.batch import Regions, Text
+from parascribe.models.interface import ParagraphModel, select
+from parascribe.models.length import Unit
+
+Tokens = tuple[int, ...]  # a sentence, ending in <eos> unless it was cut off
+
+MOST_FRUITLESS_TRIES = 12  # dropped sentences in a row, after which a paragraph stays short
+
+
+@dataclass(frozen=True)
+class Length:
+    amount: int
+    unit: Unit
+
+
+@dataclass
+class _Draft:
+    """One paragraph while it is written."""
+
+    length: Length
+    vocabulary: Vocabulary
+    options: DecodingOptions
+    kept: list[Tokens] = field(default_factory=list)
+    texts: set[str] = field(default_factory=set)
+    last_tried: Tokens = ()
+    words: int = 0
+    fruitless: int = 0
+
+    def offer(self, sentence: Tokens) -> None:
+        self.last_tried = sentence
+        self.fruitless += 1
+        if self.options.clean_endings and sentence[-1] != EOS:
+            return
+        if self.options.distinct_sentences:
+            if (text := self.vocabulary.decode(sentence)) in self.texts:
+                return
+            self.texts.add(text)
+        self.kept.append(sentence)
+        self.words += self.vocabulary.count_words(sentence)
+        self.fruitless = 0
+
+    @property
+    def done(self) -> bool:
+        have = self.words if self.length.unit == "words" else len(self.kept)
+        asked = self.options.words or self.options.sentences
+        return have >= self.length.amount or self.fruitless >= MOST_FRUITLESS_TRIES * (
+            4 if asked else 1
+        )
+
+
+class Decoder:
+    def __init__(
+        self, network: ParagraphModel, vocabulary: Vocabulary, options: DecodingOptions
+    ) -> None:
+        self.network, self.vocabulary, self.options = network, vocabulary, options
+        self.rules = rules_for(options, vocabulary, next(network.parameters()).device)
+
+    @torch.no_grad()
+    def write(
+        self,
+        regions: Regions,
+        lengths: Sequence[Length],
+        seeds: Sequence[int],
+        copies: int = 1,
+        more_rules: Sequence[Rule] = (),
+    ) -> list[list[Tokens]]:
+        """`copies` paragraphs for each picture in turn. Each draws from its own seed alone."""
+        device, cap = regions.values.device, self.options.max_sentence_tokens
+        pictures = torch.arange(len(regions), device=device).repeat_interleave(copies)
+        drafts = [_Draft(lengths[i], self.vocabulary, self.options) for i in pictures.tolist()]
+        search = SentenceSearch(self.network, [*self.rules, *more_rules], self.options)
+        randoms = [np.random.default_rng([self.options.seed, seed]) for seed in seeds]
+        rows = torch.arange(len(drafts), device=device)
+        earlier = pictures.new_zeros(len(rows), 0, cap + 1)
+        with parametrize.cached():  # normalise ParaCNN's weights once, not at every word
+            paragraph = select(self.network.start(regions), pictures)
+            while len(rows):
+                previous = Text.of_padded(earlier[:, -1]) if earlier.shape[1] else None
+                paragraph, sentence = self.network.next_sentence(paragraph, previous)
+                written = Written(pictures[rows], earlier, rows.new_zeros(len(rows), 0))
+                tokens = search.write(sentence, written, self._draws(randoms, copies, rows))
+                going = []
+                for place, (row, ids) in enumerate(
+                    zip(rows.tolist(), tokens.tolist(), strict=True)
+                ):
+                    drafts[row].offer(tuple(ids[: ids.index(PAD)]))
+                    if not drafts[row].done:
+                        going.append(place)
+                left = rows.new_tensor(going)
+                rows, paragraph = rows[left], select(paragraph, left)
+                earlier = torch.cat([earlier, tokens[:, None]], 1)[left]
+        return [draft.kept or [self._trimmed(draft.last_tried)] for draft in drafts]
+
+    def _draws(
+        self, randoms: list[np.random.Generator], copies: int, rows: Tensor
+    ) -> Tensor | None:
+        if self.options.method != "sample":
+            return None
+        shape = (copies, self.options.max_sentence_tokens)
+        draws = np.concatenate([1 - random.random(shape, np.float32) for random in randoms])
+        return torch.from_numpy(draws).to(rows.device)[rows]  # in (0, 1]
+
+    def _trimmed(self, sentence: Tokens) -> Tokens:
+        """For a model that never ended a sentence: its last try, less any dangling words."""
+        while len(sentence) > 1 and self.vocabulary.dangles[sentence[-1]]:
+            sentence = sentence[:-1]
+        return sentence

@@ -1,0 +1,152 @@
+"""What the networks read.
+
+Sizes: B pictures, R regions, D feature width, S real sentences in the batch, N the longest of
+them, T real tokens in the batch, C vocabulary. Padded sentences do not exist, and almost all
+work on words is done on the T real tokens alone.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from parascribe.data.vocabulary import BOS, PAD
+
+
+@dataclass
+class Regions:
+    values: Tensor  # (B, R, D)
+    mask: Tensor  # (B, R), true where real
+
+    @classmethod
+    def stack(cls, arrays: Sequence[np.ndarray], device: torch.device | str = "cpu") -> "Regions":
+        groups = Groups(torch.tensor([len(array) for array in arrays], device=device))
+        flat = torch.from_numpy(np.concatenate(arrays)).to(device, torch.float32)
+        return cls(groups.pad(flat), groups.mask)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: Tensor) -> "Regions":
+        return Regions(self.values[rows], self.mask[rows])
+
+    def mean(self) -> Tensor:
+        return (self.values * self.mask[..., None]).sum(1) / self.mask.sum(1, keepdim=True)
+
+
+class Schedule(NamedTuple):
+    """How a recurrent layer visits groups: longest first, so finished ones drop off the end."""
+
+    order: Tensor  # the groups, longest first
+    alive: list[int]  # how many are still going at each step
+    rows: Tensor  # the rows, step by step
+
+
+@dataclass
+class Groups:
+    """How a flat run of rows divides into groups: tokens into sentences, say."""
+
+    sizes: Tensor
+
+    @cached_property
+    def mask(self) -> Tensor:
+        return torch.arange(int(self.sizes.max()), device=self.sizes.device) < self.sizes[:, None]
+
+    @cached_property
+    def owner(self) -> Tensor:
+        """Each row's group."""
+        return torch.repeat_interleave(self.sizes)
+
+    @cached_property
+    def starts(self) -> Tensor:
+        return self.sizes.cumsum(0) - self.sizes
+
+    @cached_property
+    def place(self) -> Tensor:
+        """Each row's position in its group."""
+        return torch.arange(len(self.owner), device=self.sizes.device) - self.starts[self.owner]
+
+    @cached_property
+    def schedule(self) -> Schedule:
+        order = self.sizes.argsort(descending=True, stable=True)
+        alive = self.mask[order].T  # (steps, groups)
+        step, rank = alive.nonzero(as_tuple=True)
+        return Schedule(order, alive.sum(1).tolist(), self.starts[order][rank] + step)
+
+    @cached_property
+    def _slots(self) -> Tensor:
+        return self.owner * self.mask.shape[1] + self.place
+
+    def pad(self, rows: Tensor) -> Tensor:
+        """(rows, ...) to (groups, longest, ...), with zeros as padding."""
+        padded = rows.new_zeros(self.mask.numel(), *rows.shape[1:]).index_copy(0, self._slots, rows)
+        return padded.unflatten(0, self.mask.shape)
+
+    def unpad(self, padded: Tensor) -> Tensor:
+        return padded.flatten(0, 1).index_select(0, self._slots)
+
+    def spread(self, per_group: Tensor) -> Tensor:
+        """Give each row its group's value."""
+        return per_group.index_select(0, self.owner)
+
+    def sum(self, rows: Tensor) -> Tensor:
+        return rows.new_zeros(len(self.sizes), *rows.shape[1:]).index_add(0, self.owner, rows)
+
+    def mean(self, rows: Tensor) -> Tensor:
+        """An empty group's mean is zero."""
+        return self.sum(rows.float()) / self.sizes.clamp(min=1).view(-1, *[1] * (rows.ndim - 1))
+
+
+@dataclass
+class Text:
+    targets: Tensor  # (T,) every sentence's tokens, each sentence ending in <eos>
+    words: Groups  # the T tokens, by sentence
+    sentences: Groups  # the S sentences, by paragraph
+
+    @classmethod
+    def of(
+        cls, paragraphs: Sequence[Sequence[Sequence[int]]], device: torch.device | str = "cpu"
+    ) -> "Text":
+        sentences = [sentence for paragraph in paragraphs for sentence in paragraph]
+        return cls(
+            torch.from_numpy(np.concatenate(sentences)).to(device, torch.long),
+            Groups(torch.tensor([len(sentence) for sentence in sentences], device=device)),
+            Groups(torch.tensor([len(paragraph) for paragraph in paragraphs], device=device)),
+        )
+
+    @classmethod
+    def of_padded(cls, tokens: Tensor) -> "Text":
+        """One sentence a paragraph, from (B, N) tokens that end in <pad>."""
+        real = tokens != PAD
+        return cls(tokens[real], Groups(real.sum(1)), Groups(torch.ones_like(tokens[:, 0])))
+
+    @cached_property
+    def inputs(self) -> Tensor:
+        """(T,) the token before each target."""
+        return torch.where(self.words.place == 0, BOS, self.targets.roll(1))
+
+    @cached_property
+    def tokens_by_paragraph(self) -> Groups:
+        return Groups(self.sentences.sum(self.words.sizes))
+
+    @cached_property
+    def is_last(self) -> Tensor:
+        """(T,) true at each <eos>."""
+        return self.words.place == self.words.spread(self.words.sizes) - 1
+
+    def reversed(self) -> tuple["Text", Tensor]:
+        """The text read backwards, and for each of our tokens its place there.
+
+        Sentences swap order and so do their words; each <eos> stays at its sentence's end.
+        """
+        sentences, words = self.sentences, self.words
+        mirror = sentences.spread(sentences.starts + sentences.sizes - 1) - sentences.place
+        backward = Groups(words.sizes[mirror])
+        place = torch.where(self.is_last, words.place, words.spread(words.sizes) - 2 - words.place)
+        partner = words.spread(backward.starts[mirror]) + place
+        targets = torch.empty_like(self.targets).index_copy(0, partner, self.targets)
+        return Text(targets, backward, sentences), partner

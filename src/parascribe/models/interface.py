@@ -1,0 +1,50 @@
+"""What every paragraph model offers, so that training and decoding are each written once."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from torch import Tensor, nn
+
+from parascribe.models.batch import Regions, Text
+from parascribe.models.output import Output
+
+# Every tensor in a state has one row per hypothesis, so a decoder can drop and reorder rows.
+State = dict[str, Tensor]
+
+
+def select(state: State, rows: Tensor) -> State:
+    return {name: value.index_select(0, rows) for name, value in state.items()}
+
+
+@dataclass
+class Taught:
+    output: Output
+    features: Tensor  # (T, H) just before the output layer
+    codes: Tensor  # (S, Z) what each sentence was written from
+
+    @property
+    def logits(self) -> Tensor:
+        """(T, C). Losses use `surprise`, which is faster."""
+        return self.output(self.features)
+
+    def surprise(self, targets: Tensor, weights: Tensor, never: Sequence[int] = ()) -> Tensor:
+        return self.output.surprise(self.features, targets, weights, never)
+
+
+class ParagraphModel(nn.Module, ABC):
+    @abstractmethod
+    def forward(self, regions: Regions, text: Text) -> Taught:
+        """Predict every token of `text` from the true tokens before it."""
+
+    @abstractmethod
+    def start(self, regions: Regions) -> State:
+        """The paragraph's state before its first sentence."""
+
+    @abstractmethod
+    def next_sentence(self, paragraph: State, previous: Text | None) -> tuple[State, State]:
+        """Given the sentence just written, the new paragraph state and a state for `step`."""
+
+    @abstractmethod
+    def step(self, sentence: State, tokens: Tensor) -> tuple[Tensor, State]:
+        """Read one token a row; return logits (rows, C) for the next, and the new state."""

@@ -1,0 +1,97 @@
+"""Layers that several networks share."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from parascribe.models.batch import Groups, Regions
+
+
+def with_round_rows(x: Tensor) -> Tensor:
+    """Add up to an eighth more rows of zeros, so that few distinct shapes occur.
+
+    In bf16 a CPU compiles a kernel for each new shape, which takes longer than running it.
+    """
+    extra = -len(x) % 2 ** max(0, len(x).bit_length() - 4)
+    return torch.cat([x, x.new_zeros(extra, x.shape[1])]) if extra else x
+
+
+class Linear(nn.Linear):
+    def forward(self, input: Tensor) -> Tensor:
+        if not torch.is_autocast_enabled("cpu") or input.numel() <= 64 * self.in_features:
+            return super().forward(input)
+        rows = input.flatten(0, -2)
+        output = super().forward(with_round_rows(rows))
+        return output[: len(rows)].unflatten(0, input.shape[:-1])
+
+
+class AttentionPool(nn.Module):
+    """pool(V, q) = sum over r of softmax(w' tanh(W [V_r; q])) V_r, with q optional."""
+
+    def __init__(self, features: int, width: int, query: int = 0) -> None:
+        super().__init__()
+        self.keys = Linear(features, width)
+        self.query = Linear(query, width, bias=False) if query else None
+        self.score = Linear(width, 1, bias=False)
+
+    def forward(self, regions: Regions) -> Tensor:
+        return self.ask(regions, self.keys(regions.values), None)[:, 0]
+
+    def ask(self, regions: Regions, keys: Tensor, queries: Tensor | None) -> Tensor:
+        """Pool once for each of a picture's queries: (B, M, Q) to (B, M, D)."""
+        mixed = keys[:, None]
+        if self.query is not None:
+            mixed = mixed + self.query(queries)[:, :, None]
+        scores = (mixed.tanh() * self.score.weight[0].to(mixed.dtype)).sum(-1)  # (B, M, R)
+        weights = scores.float().masked_fill(~regions.mask[:, None], -torch.inf).softmax(-1)
+        with torch.autocast("cpu", enabled=False):  # small, and of ever-changing shape
+            return weights @ regions.values
+
+
+class Attention(nn.Module):
+    """Scaled dot-product attention, with the projections apart so they can be cached."""
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.query = Linear(width, width)
+        self.memory = Linear(width, 2 * width)  # keys, then values
+        self.output = Linear(width, width)
+
+    def forward(
+        self, rows: Tensor, groups: Groups | None, memory: Tensor, mask: Tensor | None
+    ) -> Tensor:
+        """Each group of `rows` reads its own `memory` (groups, L, 2W). No groups: one row each.
+
+        `mask` is (groups, 1 or longest group, L), true where reading is allowed.
+        """
+        queries = self.query(rows)
+        queries = groups.pad(queries) if groups else queries[:, None]
+        split = [
+            part.float().unflatten(-1, (self.heads, -1)).transpose(1, 2)
+            for part in (queries, *memory.chunk(2, -1))
+        ]
+        with torch.autocast("cpu", enabled=False):  # small, and of ever-changing shape
+            read = F.scaled_dot_product_attention(
+                split[0], split[1], split[2], attn_mask=None if mask is None else mask[:, None]
+            )
+        read = read.transpose(1, 2).flatten(2)
+        return self.output(groups.unpad(read) if groups else read[:, 0])
+
+
+class Dropout(nn.Module):
+    """nn.Dropout spends more time on random numbers than a CPU-sized layer does on its sums.
+
+    This one cuts each 64-bit draw into eight bytes, so the rate is exact to 1/256.
+    """
+
+    def __init__(self, rate: float) -> None:
+        super().__init__()
+        self.dropped = round(rate * 256)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not (self.training and self.dropped):
+            return x
+        draws = torch.empty(x.numel() // 8 + 1, dtype=torch.long, device=x.device)
+        noise = draws.random_(-(2**63), None).view(torch.uint8)[: x.numel()].view(x.shape)
+        return x * (noise >= self.dropped).to(x.dtype).mul_(256 / (256 - self.dropped))

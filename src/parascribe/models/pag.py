@@ -1,0 +1,54 @@
+"""PaG: predicts MEG's sentence codes from the picture alone, and decodes each.
+
+The paper leaves the first code undefined; here it is zero. The predicted code is fed back, never
+MEG's, which inference lacks.
+"""
+
+import torch
+from torch import Tensor
+
+from parascribe.models.batch import Regions, Text
+from parascribe.models.interface import ParagraphModel, State, Taught
+from parascribe.models.layers import Linear
+from parascribe.models.meg import CodeChain, SentenceDecoder
+from parascribe.models.settings import NetworkSettings, Shape
+
+
+class PaG(ParagraphModel):
+    def __init__(self, settings: NetworkSettings, shape: Shape) -> None:
+        super().__init__()
+        self.chain = CodeChain(shape.features, settings.width)
+        self.code = Linear(settings.width, settings.width)
+        self.decoder = SentenceDecoder(settings, shape)
+
+    def forward(self, regions: Regions, text: Text) -> Taught:
+        codes = self.codes(regions, text.sentences.mask.shape[1])
+        return self.decoder(regions, text.sentences.unpad(codes), text)
+
+    def codes(self, regions: Regions, sentences: int) -> Tensor:
+        """The predicted codes of the first sentences, (B, sentences, Z)."""
+        plan, codes = self._first_plan(regions), []
+        for _ in range(sentences):
+            plan = self._next_plan(plan)
+            codes.append(plan["code"])
+        return torch.stack(codes, 1)
+
+    def start(self, regions: Regions) -> State:
+        seen = {"regions": regions.values, "mask": regions.mask}
+        return {**self._first_plan(regions), **seen, "keys": self.decoder.pool.keys(regions.values)}
+
+    def next_sentence(self, paragraph: State, previous: Text | None) -> tuple[State, State]:
+        plan = self._next_plan(paragraph)
+        regions = Regions(plan["regions"], plan["mask"])
+        return plan, self.decoder.start(regions, plan["keys"], plan["code"])
+
+    def step(self, sentence: State, tokens: Tensor) -> tuple[Tensor, State]:
+        return self.decoder.step(sentence, tokens)
+
+    def _first_plan(self, regions: Regions) -> State:
+        hidden, cell = self.chain.start(regions)
+        return {"hidden": hidden, "cell": cell, "code": torch.zeros_like(hidden)}
+
+    def _next_plan(self, plan: State) -> State:
+        hidden, cell = self.chain.read(plan["code"], plan["hidden"], plan["cell"])
+        return {**plan, "hidden": hidden, "cell": cell, "code": self.code(hidden).tanh()}

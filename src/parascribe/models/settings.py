@@ -1,0 +1,58 @@
+"""The shapes of the networks, as recipes set them and model folders store them."""
+
+from typing import Literal, Self, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from parascribe.errors import ParascribeError, UsageError
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+S = TypeVar("S", bound=BaseModel)
+
+
+def validated(kind: type[S], values: object, file: object = None) -> S:
+    """`values` as settings, or one line about the first that is wrong (in `file`, if stored)."""
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        first = error.errors()[0]
+        problem = "no such setting" if first["type"] == "extra_forbidden" else first["msg"]
+        name = ".".join(map(str, first["loc"]))
+        message = f"{name}: " * bool(name) + problem.removeprefix("Value error, ")
+        raise (ParascribeError(f"{file}: {message}") if file else UsageError(message)) from error
+
+
+class NetworkSettings(Settings):
+    kind: Literal["pag", "paracnn"] = "pag"
+    width: int = Field(default=256, gt=0)  # hidden states, attention, and PaG's sentence code
+    embedding: int = Field(default=128, gt=0)
+    dropout: float = Field(default=0.3, ge=0, lt=1)
+
+    # ParaCNN only
+    kernel: int = Field(default=5, ge=2)
+    topic_layers: int = Field(default=4, gt=0)
+    word_layers: int = Field(default=5, gt=0)
+    topics: Literal["cnn", "rnn"] = "cnn"
+    words: Literal["cnn", "rnn", "transformer"] = "cnn"
+    context: Literal["none", "mean", "self-attention"] = "mean"
+    visual_attention: bool = False
+    heads: int = Field(default=8, gt=0)
+    transformer_layers: int = Field(default=3, gt=0)
+
+    @model_validator(mode="after")
+    def _heads_divide_width(self) -> Self:
+        uses_heads = self.context == "self-attention" or self.words == "transformer"
+        if self.kind == "paracnn" and uses_heads and self.width % self.heads:
+            raise ValueError("width must be a multiple of heads")
+        return self
+
+
+class Shape(Settings):
+    """The sizes that come from the data."""
+
+    features: int = Field(gt=0)
+    vocabulary: int = Field(gt=0)
