@@ -1,0 +1,1 @@
+"""The COCO caption scores and checks of text health. Imports no torch."""

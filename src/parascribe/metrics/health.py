@@ -1,0 +1,47 @@
+"""Faults of text that n-gram scores do not see. Each figure but `words` is a share, 0 to 1."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+
+from parascribe.data.text import DANGLING_WORDS, content_key, split_sentences
+
+HEALTH = ("distinct", "repeats", "echo", "dangling", "words")
+_WORD = re.compile(r"[^\W_]+(?:'\w+)?")
+_key = lru_cache(maxsize=100_000)(content_key)
+
+
+def health(paragraphs: Sequence[str]) -> dict[str, float]:
+    """
+    distinct  paragraphs that differ from every earlier one
+    repeats   word trigrams that their paragraph already had
+    echo      sentences that use a content word twice
+    dangling  sentences that stop on an article, a conjunction or "of"
+    words     the mean length
+    """
+    counts = {text: _faults(text) for text in set(paragraphs)}
+    words, trigrams, repeats, sentences, echoes, dangling = map(
+        sum, zip(*(counts[text] for text in paragraphs), strict=True)
+    )
+    return {
+        "distinct": len({" ".join(text.lower().split()) for text in counts}) / len(paragraphs),
+        "repeats": repeats / max(1, trigrams),
+        "echo": echoes / max(1, sentences),
+        "dangling": dangling / max(1, sentences),
+        "words": words / len(paragraphs),
+    }
+
+
+def _faults(paragraph: str) -> tuple[int, int, int, int, int, int]:
+    sentences = [_WORD.findall(sentence.lower()) for sentence in split_sentences(paragraph)]
+    words = [word for sentence in sentences for word in sentence]
+    trigrams = list(zip(words, words[1:], words[2:], strict=False))
+    contents = [list(filter(None, map(_key, sentence))) for sentence in sentences]
+    return (
+        len(words),
+        len(trigrams),
+        len(trigrams) - len(set(trigrams)),
+        len(sentences),
+        sum(len(set(content)) < len(content) for content in contents),
+        sum(sentence[-1] in DANGLING_WORDS for sentence in sentences if sentence),
+    )

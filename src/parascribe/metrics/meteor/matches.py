@@ -1,0 +1,117 @@
+"""Listing every possible match between a candidate and a reference, in METEOR's order."""
+
+import numpy as np
+
+from parascribe.metrics.ids import find, kernel, mix
+from parascribe.metrics.meteor.paraphrases import LONGEST_PHRASE, Paraphrases
+from parascribe.metrics.meteor.words import Words
+
+EXACT, STEM, SYNONYM, PARAPHRASE = range(4)
+# The columns of a match.
+START, LENGTH, CANDIDATE_START, CANDIDATE_LENGTH, MATCHER = range(5)
+Match = tuple[int, int, int, int, int]
+_FILTER_SIZE = 1 << 13
+
+
+@kernel
+def list_matches(
+    candidate: np.ndarray, reference: np.ndarray, words: Words, table: Paraphrases
+) -> tuple[np.ndarray, np.ndarray]:
+    """Matches (M, 5), and where those of each reference position start among them."""
+    found = [(0, 0, 0, 0, 0) for _ in range(0)]
+    identical = len(candidate) == len(reference)
+    for place in range(len(reference)):
+        identical = identical and candidate[place] == reference[place]
+        for other in range(len(candidate)):
+            if reference[place] == candidate[other]:
+                found.append((place, 1, other, 1, EXACT))
+    if not identical:
+        _match_related_words(candidate, reference, words, found)
+        ours, theirs = _phrases(candidate, words, table), _phrases(reference, words, table)
+        for match in _paraphrased(theirs, ours, table):
+            found.append((match[0], match[1], match[2], match[3], PARAPHRASE))
+        for match in _paraphrased(ours, theirs, table):
+            found.append((match[2], match[3], match[0], match[1], PARAPHRASE))
+
+    # A stable counting sort by reference position.
+    starts = np.zeros(len(reference) + 2, np.int64)
+    for entry in found:
+        starts[entry[START] + 2] += 1
+    for place in range(len(reference)):
+        starts[place + 2] += starts[place + 1]
+    matches = np.empty((len(found), 5), np.int64)
+    for entry in found:
+        for column in range(5):
+            matches[starts[entry[START] + 1], column] = entry[column]
+        starts[entry[START] + 1] += 1
+    return matches, starts[:-1]
+
+
+@kernel
+def _match_related_words(
+    candidate: np.ndarray, reference: np.ndarray, words: Words, found: list[Match]
+) -> None:
+    stems, synsets, bounds = words.stems, words.synsets, words.synset_starts
+    # A word's synsets as 256 bits rule out nearly every pair without a search.
+    bits = np.zeros((len(candidate) + len(reference), 4), np.int64)
+    for row in range(len(bits)):
+        word = candidate[row] if row < len(candidate) else reference[row - len(candidate)]
+        for index in range(bounds[word], bounds[word + 1]):
+            bits[row, (synsets[index] >> 6) & 3] |= 1 << (synsets[index] & 63)
+    for place, word in enumerate(reference):
+        for other, ours in enumerate(candidate):
+            if ours != word and stems[ours] == stems[word]:
+                found.append((place, 1, other, 1, STEM))
+        for other, ours in enumerate(candidate):
+            shared = 0
+            for column in range(4):
+                shared |= bits[other, column] & bits[len(candidate) + place, column]
+            if ours == word or not shared:
+                continue
+            left, right = bounds[word], bounds[ours]
+            while left < bounds[word + 1] and right < bounds[ours + 1]:
+                if synsets[left] == synsets[right]:
+                    found.append((place, 1, other, 1, SYNONYM))
+                    break
+                if synsets[left] < synsets[right]:
+                    left += 1
+                else:
+                    right += 1
+
+
+@kernel
+def _phrases(text: np.ndarray, words: Words, table: Paraphrases) -> list[tuple[int, int, int]]:
+    """The table's phrases in a text, as (phrase, start, length), by start and then length."""
+    found = [(0, 0, 0) for _ in range(0)]
+    hashes, phrases = words.hashes, table.phrases
+    for start in range(len(text)):
+        key = np.uint64(0)
+        for length in range(1, min(LONGEST_PHRASE, len(text) - start) + 1):
+            key = mix(key, hashes[text[start + length - 1]])
+            phrase = find(phrases, key)
+            if phrase < 0:
+                break
+            found.append((phrase, start, length))
+    return found
+
+
+@kernel
+def _paraphrased(
+    sources: list[tuple[int, int, int]], others: list[tuple[int, int, int]], table: Paraphrases
+) -> list[tuple[int, int, int, int]]:
+    """(start, length, other's start, other's length) wherever the other text rephrases a source."""
+    found = [(0, 0, 0, 0) for _ in range(0)]
+    targets, starts = table.targets, table.starts
+    first = np.full(_FILTER_SIZE, -1, np.int32)  # chains of `others`, by a phrase's low bits
+    following = np.empty(len(others), np.int32)
+    for index in range(len(others) - 1, -1, -1):
+        slot = others[index][0] % _FILTER_SIZE
+        following[index], first[slot] = first[slot], index
+    for phrase, start, length in sources:
+        for entry in range(starts[phrase], starts[phrase + 1]):
+            index = first[targets[entry] & (_FILTER_SIZE - 1)]
+            while index >= 0:
+                if others[index][0] == targets[entry]:
+                    found.append((start, length, others[index][1], others[index][2]))
+                index = following[index]
+    return found
