@@ -1,0 +1,61 @@
+"""parascribe evaluate"""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from parascribe.cli.options import AsJson, Images, JoinCaptions, Split
+from parascribe.errors import UsageError
+
+
+def evaluate(
+    results: Annotated[Path, Argument(help="COCO results, or the output of describe.")],
+    references: Annotated[Path, Argument(help="Any data set that train reads.")],
+    as_json: AsJson = False,
+    against: Annotated[Path | None, Option(help="A second result file, for a paired test.")] = None,
+    split: Split = None,
+    subset: Annotated[
+        bool, Option("--subset", help="Score the ids that match, if not all do.")
+    ] = False,
+    join_captions: JoinCaptions = False,
+    frequencies: Annotated[
+        Path | None, Option(help="A data set to take CIDEr's n-gram frequencies from.")
+    ] = None,
+    per_item: Annotated[
+        Path | None, Option(help="Write each item's scores here, as JSON Lines.")
+    ] = None,
+    html: Annotated[
+        Path | None, Option(help="Write a page of pictures, texts and scores here.")
+    ] = None,
+    images: Images = None,
+) -> None:
+    """Score paragraphs with BLEU, METEOR, ROUGE-L and CIDEr, as pycocoevalcap does."""
+    from parascribe.data.locate import PictureFinder
+    from parascribe.files import write_text
+    from parascribe.metrics import evaluation
+    from parascribe.outputs.scores import per_item_lines, score_page, score_table
+    from parascribe.progress import log
+
+    inputs = {path.resolve() for path in (results, references, against, frequencies) if path}
+    for output in (per_item, html):
+        if output and output.resolve() in inputs:
+            raise UsageError(f"{output}: is an input, and would be overwritten")
+    finder = PictureFinder(references, images)
+    scored = evaluation.evaluate(
+        results,
+        references,
+        against=against,
+        split=split,
+        subset=subset,
+        join=join_captions,
+        frequencies=frequencies,
+    )
+    for note in scored.notes:
+        log.warning("note: %s", note)
+    print(json.dumps(scored.summary(), ensure_ascii=False) if as_json else score_table(scored))
+    if per_item:
+        write_text(per_item, per_item_lines(scored))
+    if html:
+        write_text(html, score_page(scored, finder))

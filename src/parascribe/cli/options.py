@@ -1,0 +1,24 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Option
+
+ModelName = Annotated[
+    str | None, Option("--model", help="A model's folder or hub name; by default the bundled one.")
+]
+Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:1 and so on.")]
+Precision = Annotated[
+    Literal["auto", "fp32", "bf16"],
+    Option(help="The encoder's; auto is bf16 where that is native."),
+]
+Images = Annotated[Path | None, Option(help="Where the pictures are, if not beside the data set.")]
+Features = Annotated[
+    Path | None, Option(help="Precomputed regions: a bottom-up TSV, or a folder of .npy or .npz.")
+]
+Split = Annotated[Literal["train", "val", "test"] | None, Option(help="One split of the data set.")]
+JoinCaptions = Annotated[
+    bool, Option("--join-captions", help="Make one paragraph of each picture's captions.")
+]
+AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]

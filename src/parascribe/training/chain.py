@@ -1,0 +1,115 @@
+"""A whole training run: features, then each stage in turn, then the model folder."""
+
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from parascribe.files import digest, reading, write_bytes
+from parascribe.progress import log
+from parascribe.storage import save_writer
+from parascribe.training.checkpoint import Position
+from parascribe.training.corpus import Corpus
+from parascribe.training.loop import Loop
+from parascribe.training.run_folder import RunFolder, RunRecord
+from parascribe.training.settings import STAGE_ORDER, Recipe, StageName
+from parascribe.training.stages import Stages
+from parascribe.training.team import Team
+
+SECONDS_BETWEEN_PLOTS = 60
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path  # `load` accepts it
+    recipe: Recipe
+    stages: Mapping[str, Position]
+    unusable_pictures: int
+
+
+def train(
+    data: str | Path,
+    output: str | Path,
+    recipe: str | Path | None = None,
+    *,
+    images: str | Path | None = None,
+    features: str | Path | None = None,
+    epochs: int | None = None,
+    settings: Mapping[str, Any] | None = None,
+    borrow_from: Sequence[Path] = (),
+) -> Run:
+    """Train a model on `data` into the folder `output`, or go on with the run that is there.
+
+    `settings` changes the recipe, as in {"network.width": 384}. A stage that one of the runs in
+    `borrow_from` has already trained, with the same data and settings, is copied from there.
+    """
+    given = {"epochs": epochs, "data.path": data, "data.images": images, "data.features": features}
+    changes = {key: value for key, value in given.items() if value is not None} | dict(
+        settings or {}
+    )
+    folder = RunFolder(Path(output))
+    chosen, changes = folder.recipe(recipe, changes)
+    team = Team(chosen.device, chosen.precision)
+    with ExitStack() as stack, torch.random.fork_rng([]):
+        team.by_leader(lambda: stack.enter_context(folder.locked()))
+        corpus = Corpus(chosen, team)
+        record = RunRecord(recipe=chosen, changes=changes, data=corpus.fingerprint)
+        team.by_leader(lambda: folder.begin(record))
+        log.info(
+            "Training %s on %s texts, validating on %s; %s words known",
+            chosen.name,
+            *(f"{len(part):,}" for part in (corpus.train, corpus.val, corpus.vocabulary)),
+        )
+        stages = Stages(corpus, team)
+        positions = _run_stages(stages, folder, record, borrow_from)
+        team.by_leader(lambda: save_writer(stages.writer, folder.path, chosen.half_weights))
+    return Run(folder.path, chosen, positions, corpus.reader.unusable_pictures)
+
+
+def _run_stages(
+    stages: Stages, folder: RunFolder, record: RunRecord, others: Sequence[Path]
+) -> dict[str, Position]:
+    team, positions, plotted = stages.team, dict[str, Position](), time.monotonic()
+
+    def report(_: Position) -> None:
+        nonlocal plotted
+        due = time.monotonic() - plotted > SECONDS_BETWEEN_PLOTS
+        if team.leads:
+            folder.report(positions, plot=due)
+        plotted = time.monotonic() if due else plotted
+
+    for name in (name for name in STAGE_ORDER if name in record.recipe.stages):
+        team.by_leader(lambda: _borrow(name, stages, folder, record, others))  # noqa: B023
+        origin = digest(
+            [(positions[p].origin, positions[p].best_epoch) for p in stages.builds_on(name)]
+        )
+        loop = Loop(stages.job(name), stages.corpus, folder.checkpoint(name), origin)
+        positions[name] = loop.position
+        loop.run(report)
+    team.by_leader(lambda: folder.report(positions, plot=True))
+    return positions
+
+
+def _borrow(
+    name: StageName, stages: Stages, folder: RunFolder, record: RunRecord, others: Sequence[Path]
+) -> None:
+    def inputs(run: RunRecord) -> object:
+        """All that decides the stage's result."""
+        needed = {name, *stages.builds_on(name)}
+        needed |= {"meg"} if "writer" in needed else set()
+        unused = {"name", "stages", *(set(STAGE_ORDER) - needed)}
+        if name != "scst" and getattr(run.recipe, name).select in ("loss", "last"):
+            unused.add("decoding")
+        return run.data, "meg" in run.recipe.stages, run.recipe.model_dump(exclude=unused)
+
+    for other in map(RunFolder, others):
+        source = other.checkpoint(name)
+        if folder.checkpoint(name).exists():
+            return
+        if other.saved and source.exists() and inputs(other.saved) == inputs(record):
+            with reading(source):
+                write_bytes(folder.checkpoint(name), source.read_bytes())

@@ -1,0 +1,57 @@
+"""Labelling pictures that have no text, with sentences borrowed from text that has no pictures."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from parascribe.data.text import join_captions, split_sentences
+from parascribe.data.vocabulary import UNK, Vocabulary
+from parascribe.decoding.consensus import ranked
+from parascribe.errors import UsageError
+from parascribe.progress import track
+from parascribe.training.sources import Sample
+from parascribe.vision.space import RegionSpace, centred, unit
+
+NEIGHBOURS = 30
+MATCH_WEIGHT = 0.5  # of a sentence's cosine to the picture, beside its agreement with the others
+
+
+def compose(
+    samples: Sequence[Sample],
+    space: RegionSpace,
+    sentence_vectors: Callable[[Sample], np.ndarray],
+    vocabulary: Vocabulary,
+) -> list[Sample]:
+    """Give each sample without a text a paragraph made from those nearest to its picture."""
+    unlabelled = [sample for sample in samples if not sample.texts]
+    if not unlabelled:
+        return list(samples)
+    donors = [sample for sample in samples if sample.text_only and sample.split == "train"]
+    if not donors or space.centre is None:
+        raise UsageError("composing paragraphs needs a data set of text without pictures")
+    vectors = [sentence_vectors(donor).astype(np.float16) for donor in donors]
+    wholes = unit(np.stack([part.mean(0, dtype=np.float32) for part in vectors]))
+    texts = [[s for text in donor.texts for s in split_sentences(text)] for donor in donors]
+    tokens = [[vocabulary.encode(sentence) for sentence in text] for text in texts]
+
+    def paragraph(picture: np.ndarray) -> str:
+        nearest = np.argsort(wholes @ -picture, kind="stable")[:NEIGHBOURS]
+        pool = [(voter, d, k) for voter, d in enumerate(nearest) for k in range(len(texts[d]))]
+        sentences = [tokens[d][k] for _, d, k in pool]
+        match = np.concatenate([vectors[d] for d in nearest]).astype(np.float32) @ picture
+        merit = MATCH_WEIGHT * match - np.array([UNK in sentence for sentence in sentences])
+        wanted = np.median([sum(map(vocabulary.count_words, tokens[d])) for d in nearest])
+        chosen: list[int] = []
+        for index in ranked(sentences, [voter for voter, _, _ in pool], merit, vocabulary):
+            chosen.append(index)
+            if sum(vocabulary.count_words(sentences[i]) for i in chosen) >= wanted:
+                break
+        chosen.sort(key=lambda index: pool[index][2] > 0)  # an opening sentence goes first
+        return join_captions([texts[pool[i][1]][pool[i][2]] for i in chosen])
+
+    composed = [
+        replace(sample, texts=(paragraph(centred(sample.files[0].load(), space.centre)[0]),))
+        for sample in track(unlabelled, "Composing paragraphs", len(unlabelled))
+    ]
+    return [sample for sample in samples if sample.texts] + composed

@@ -1,0 +1,159 @@
+"""The examples of a run, and their batches. Features stay on disk until a batch needs them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from parascribe.data.glove import read_word_vectors
+from parascribe.data.text import count_words, split_sentences
+from parascribe.data.vocabulary import EOS, FIRST_WORD, Vocabulary, WordCounts
+from parascribe.errors import ParascribeError
+from parascribe.files import digest
+from parascribe.models.batch import Regions, Text
+from parascribe.models.length import Unit
+from parascribe.storage import BUNDLED, load_writer
+from parascribe.training.compose import compose
+from parascribe.training.settings import Recipe
+from parascribe.training.sources import Sample, SampleReader
+from parascribe.training.team import Team
+from parascribe.vision.imported import FeatureFile
+from parascribe.vision.space import RegionSpace, centred, mean_direction
+
+MOST_FOR_A_MEAN = 5_000
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    """One text of a sample."""
+
+    sample: Sample
+    number: int
+    tokens: np.ndarray  # every sentence, each ending in <eos>
+    words: int
+    sentence_count: int  # before any truncation, like `words`
+
+    def length(self, unit: Unit) -> int:
+        return self.words if unit == "words" else self.sentence_count
+
+    @property
+    def sentences(self) -> list[np.ndarray]:
+        return np.split(self.tokens, np.flatnonzero(self.tokens == EOS)[:-1] + 1)
+
+
+@dataclass
+class Batch:
+    examples: Sequence[Example]
+    regions: Regions
+    text: Text
+    seeds: list[int]  # one for each example, the same however the batch is shared out
+
+
+class Corpus:
+    def __init__(self, recipe: Recipe, team: Team) -> None:
+        self.recipe = recipe
+        self.reader = SampleReader(recipe, team)
+        samples = self.reader.read(["train", "val"])
+        self.spec = self.reader.spec
+        self._training = [sample for sample in samples if sample.split == "train"]
+        if not self._training:
+            raise ParascribeError(f"{recipe.data.path}: no training picture could be used")
+        self.feature_width = samples[0].files[0].load().shape[1]
+        self.space = RegionSpace(self._picture_centre(), len(recipe.styles))
+        self.vocabulary, self.word_vectors = self._vocabulary()
+        # What the run learns from. A cached feature's name is a hash of the picture.
+        self.fingerprint = digest(
+            [digest(s.id, s.texts, s.split, [Path(f.path).name for f in s.files]) for s in samples],
+            self.feature_width,
+        )
+        samples = compose(samples, self.space, self.sentence_vectors, self.vocabulary)
+        examples = self._examples(samples)
+        self.train = [example for example in examples if example.sample.split == "train"]
+        # With a single picture there is nothing to hold out.
+        self.val = [e for e in examples if e.sample.split == "val"] or self.train[:100]
+
+    def in_main_style(self, examples: Sequence[Example]) -> list[Example]:
+        main = [e for e in examples if self._style(e.sample) == 0]
+        return main or list(examples)
+
+    def batch(self, examples: Sequence[Example], seed: int, device: torch.device) -> Batch:
+        seeds = [seed * len(self.train) + example.number for example in examples]
+        inputs = [self.regions(e.sample, s) for e, s in zip(examples, seeds, strict=True)]
+        text = Text.of([example.sentences for example in examples], device)  # type: ignore[misc]
+        return Batch(examples, Regions.stack(inputs, device), text, seeds)
+
+    def regions(self, sample: Sample, seed: int = 0) -> np.ndarray:
+        style = self._style(sample)
+        if not sample.text_only:
+            return self.space.of_pictures([file.load() for file in sample.files], style)
+        random = np.random.default_rng(seed)
+        return self.space.of_sentences(
+            self.sentence_vectors(sample), self.recipe.text.noise, random, style
+        )
+
+    def sentence_vectors(self, sample: Sample) -> np.ndarray:
+        return centred(np.concatenate([file.load() for file in sample.files]), self.text_centre)
+
+    @cached_property
+    def text_centre(self) -> np.ndarray:
+        files = [file for sample in self._training if sample.text_only for file in sample.files]
+        return mean_direction((file.load() for file in _spread(files)), by_region=False)
+
+    def _style(self, sample: Sample) -> int:
+        return self.recipe.styles.index(self.recipe.sources[sample.source].style)
+
+    def _picture_centre(self) -> np.ndarray | None:
+        if not self.recipe.vision.centre:
+            return None
+        files = [file for sample in self._training if not sample.text_only for file in sample.files]
+        if files:
+            centre = mean_direction((f.load() for f in _spread(files)), by_region=bool(self.spec))
+            return centre * np.float32(
+                len(files) / (len(files) + 1)
+            )  # one picture is not all noise
+        bundled = load_writer(BUNDLED)  # it knows what the mean everyday photo looks like
+        if bundled.settings.encoder != self.spec:
+            raise ParascribeError(
+                f"{self.recipe.data.path}: text alone can train only the default encoder and grid; "
+                "for others, add some pictures"
+            )
+        return bundled.space.centre
+
+    def _vocabulary(self) -> tuple[Vocabulary, dict[str, np.ndarray] | None]:
+        settings = self.recipe.text
+        counts = WordCounts(text for sample in self._training for text in sample.texts)
+        vectors = read_word_vectors(Path(settings.glove), counts.total) if settings.glove else None
+        vocabulary = Vocabulary.build(counts, settings.vocabulary_size, settings.min_count, vectors)
+        if len(vocabulary) == FIRST_WORD:
+            raise ParascribeError(f"{self.recipe.data.path}: the training text has no words")
+        return vocabulary, vectors
+
+    def _examples(self, samples: Sequence[Sample]) -> list[Example]:
+        settings, examples = self.recipe.text, list[Example]()
+        for sample in samples:
+            for text in dict.fromkeys(sample.texts):
+                sentences = split_sentences(text)
+                tokens = [
+                    token
+                    for sentence in sentences[: settings.max_sentences]
+                    for token in (
+                        *self.vocabulary.encode(sentence)[: settings.max_sentence_tokens],
+                        EOS,
+                    )
+                ]
+                example = Example(
+                    sample,
+                    len(examples),
+                    np.array(tokens, np.int32),
+                    count_words(text),
+                    len(sentences),
+                )
+                examples.append(example)
+        return examples
+
+
+def _spread(files: list[FeatureFile]) -> list[FeatureFile]:
+    return files[:: len(files) // MOST_FOR_A_MEAN + 1]

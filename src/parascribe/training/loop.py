@@ -1,0 +1,205 @@
+"""The one training loop.
+
+Every random choice is seeded by the step that makes it, so a run that is killed and resumed takes
+the same steps as one that was left alone, with no generator state to store.
+"""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from parascribe.errors import ParascribeError
+from parascribe.files import digest
+from parascribe.progress import log, progress
+from parascribe.training.checkpoint import Position, read_position, restore, save_checkpoint
+from parascribe.training.corpus import Corpus, Example
+from parascribe.training.objectives import Objective
+from parascribe.training.settings import Stage
+from parascribe.vision.extract import batched
+
+VALIDATION_BATCH = 64
+
+
+@dataclass
+class Job:
+    name: str
+    objective: Objective
+    settings: Stage
+    examples: Sequence[Example]
+    judge: Callable[[], dict[str, float]] | None = None  # decodes and scores the validation set
+
+
+def seed_of(*parts: object) -> int:
+    return int(digest(*parts)[:8], 16)
+
+
+class Loop:
+    def __init__(self, job: Job, corpus: Corpus, file: Path, origin: str) -> None:
+        self.job, self.corpus, self.file = job, corpus, file
+        self.team, self.settings = job.objective.team, job.settings
+        self.parameters = list(job.objective.trained_parameters())
+        self.optimizer = _optimizer(self.parameters, job.settings)
+        self.optimizers = {job.settings.optimizer: self.optimizer, **job.objective.own_optimizers()}
+        self.position = Position(origin)
+        self.best: dict[str, torch.Tensor] = {}
+        saved = read_position(file)
+        if saved is not None and saved.origin == origin:
+            self.position, self.best = saved, restore(file, job.objective, self.optimizers)
+        elif saved is not None:
+            log.info("%s: starting again, since the stage that it builds on has changed", job.name)
+        self._saved_at = self._timed_at = time.monotonic()
+
+    def run(self, after_epoch: Callable[[Position], None]) -> Position:
+        """Train to the end, and leave the network holding its best weights."""
+        position, settings = self.position, self.settings
+        if position.history and position.criterion != settings.select:
+            self._reconsider_best()
+        if not position.history and (self.job.objective.starts_trained or not settings.epochs):
+            self._close_epoch()
+        steps = len(self.batches(0))
+        done = position.epoch * steps + position.step
+        if done and not self._finished():
+            log.info("%s: resuming in epoch %d", self.job.name, position.epoch + 1)
+        with progress(self.job.name, settings.epochs * steps, done) as advance:
+            while not self._finished():
+                for batch in self.batches(position.epoch)[position.step :]:
+                    self.step(batch)
+                    advance(1)
+                    if time.monotonic() - self._saved_at >= self.corpus.recipe.checkpoint_seconds:
+                        self._save()
+                position.epoch += 1
+                self._close_epoch()
+                after_epoch(position)
+        self.job.objective.network.load_state_dict(self.best)
+        self.job.objective.eval()
+        return position
+
+    def batches(self, epoch: int) -> list[list[Example]]:
+        """The epoch's global batches, as equal in size as they can be."""
+        random = np.random.default_rng(seed_of(self.corpus.recipe.seed, self.job.name, epoch))
+        examples, size = self.job.examples, self.settings.batch_size
+        drawn = []
+        for name, source in self.corpus.recipe.sources.items():
+            own = np.array([i for i, e in enumerate(examples) if e.sample.source == name], int)
+            drawn.append(np.resize(random.permutation(own), math.ceil(len(own) * source.share)))
+        order = np.concatenate(drawn)
+        if not len(order):
+            raise ParascribeError(f"{self.job.name}: no example to train on; check each share")
+        batches: list[list[Example]] = []
+        while not batches or len(batches) < self.settings.min_steps:
+            parts = np.array_split(random.permutation(order), math.ceil(len(order) / size))
+            batches += [[examples[i] for i in part] for part in parts]
+        return batches
+
+    def step(self, examples: Sequence[Example]) -> None:
+        position, team, objective = self.position, self.team, self.job.objective
+        seed = seed_of(self.corpus.recipe.seed, self.job.name, position.epoch, position.step)
+        torch.manual_seed(seed + team.rank)
+        batch = self.corpus.batch(team.share_of_batch(examples), seed, team.device)
+        objective.train(objective.uses_dropout)
+        with team.autocast():
+            figures = objective(batch)
+        self.optimizer.zero_grad()
+        team.accelerator.backward(figures["loss"])
+        team.sum_gradients(self.parameters)
+        if not torch.nn.utils.clip_grad_norm_(
+            self.parameters, self.settings.gradient_norm, foreach=True
+        ).isfinite():
+            raise ParascribeError(
+                f"{self.job.name}: training diverged in epoch {position.epoch + 1}; "
+                f"run again with a lower {self.job.name}.learning_rate"
+            )
+        for group in self.optimizer.param_groups:
+            group["lr"] = self.settings.learning_rate * self.settings.decay**position.epoch
+        self.optimizer.step()
+        totals = team.sum(torch.stack([value.detach() for value in figures.values()])).tolist()
+        for name, value in zip(figures, totals, strict=True):
+            position.sums[name] = position.sums.get(name, 0.0) + value
+        position.step += 1
+
+    @torch.no_grad()
+    def validate(self) -> dict[str, float]:
+        team, objective = self.team, self.job.objective.eval()
+        examples, total = self.corpus.in_main_style(self.corpus.val), 0.0
+        with team.autocast():
+            for part in batched(examples, VALIDATION_BATCH):
+                batch = self.corpus.batch(team.share_of_batch(part), 0, team.device)
+                total += len(part) * float(team.sum(objective.validate(batch)))
+            decoded = self.job.judge and self.settings.select not in ("loss", "last")
+            scores = self.job.judge() if self.job.judge and decoded else {}
+        return {
+            f"val_{name}": value
+            for name, value in {"loss": total / len(examples), **scores}.items()
+        }
+
+    def _finished(self) -> bool:
+        position, patience = self.position, self.settings.patience
+        stalled = patience and position.epoch - (position.best_epoch or 0) >= patience
+        return bool(position.history and (position.epoch >= self.settings.epochs or stalled))
+
+    def _close_epoch(self) -> None:
+        position = self.position
+        row = {
+            name: total / position.step for name, total in position.sums.items()
+        } | self.validate()
+        shown = ", ".join(f"{name} {value:.4g}" for name, value in row.items())
+        log.info("%s epoch %d/%d: %s", self.job.name, position.epoch, self.settings.epochs, shown)
+        self._count_time()
+        position.history.append({"epoch": position.epoch, "seconds": position.seconds, **row})
+        position.step, position.sums, position.criterion = 0, {}, self.settings.select
+        if position.best_epoch is None or self._merit(position.history[-1]) > self._merit(
+            self._best_row()
+        ):
+            weights = self.job.objective.network.state_dict()
+            self.best = {name: value.detach().clone() for name, value in weights.items()}
+            position.best_epoch = position.epoch
+        self._save()
+
+    def _best_row(self) -> dict[str, float]:
+        return next(
+            row for row in self.position.history if row["epoch"] == self.position.best_epoch
+        )
+
+    def _merit(self, row: dict[str, float]) -> float:
+        select = self.settings.select
+        if select == "last":
+            return row["epoch"]
+        return -row["val_loss"] if select == "loss" else row[f"val_{select}"]
+
+    def _reconsider_best(self) -> None:
+        """A new criterion applies to the two sets of weights that still exist, and from here on."""
+        position, network = self.position, self.job.objective.network
+        latest = {name: value.clone() for name, value in network.state_dict().items()}
+        for weights, row in ((self.best, self._best_row()), (latest, position.history[-1])):
+            network.load_state_dict(weights)
+            if weights is self.best or not position.step:
+                row.update(self.validate())
+        if not position.step and self._merit(position.history[-1]) > self._merit(self._best_row()):
+            self.best, position.best_epoch = latest, position.epoch
+        position.criterion = self.settings.select
+        self._save()
+
+    def _count_time(self) -> None:
+        now = time.monotonic()
+        self.position.seconds += now - self._timed_at
+        self._timed_at = now
+
+    def _save(self) -> None:
+        self._count_time()
+        if self.team.leads:
+            save_checkpoint(
+                self.file, self.position, self.job.objective, self.optimizers, self.best
+            )
+        self._saved_at = time.monotonic()
+
+
+def _optimizer(parameters: list[torch.nn.Parameter], settings: Stage) -> torch.optim.Optimizer:
+    rate, decay = settings.learning_rate, settings.weight_decay
+    if settings.optimizer == "rmsprop":
+        return torch.optim.RMSprop(parameters, rate, weight_decay=decay, foreach=True)
+    return torch.optim.AdamW(parameters, rate, weight_decay=decay, fused=True)

@@ -1,0 +1,97 @@
+"""What each stage of training minimises."""
+
+from collections.abc import Iterable
+from typing import ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from parascribe.models.batch import Text
+from parascribe.models.interface import Taught
+from parascribe.models.length import LengthModel
+from parascribe.models.meg import MEG
+from parascribe.training.corpus import Batch
+from parascribe.training.team import Team
+
+Figures = dict[str, Tensor]  # "loss", and anything worth logging: each our part of a mean
+
+
+class Objective(nn.Module):
+    """A checkpoint holds all of this module; `network` is the part that the model keeps."""
+
+    starts_trained: ClassVar[bool] = False  # the network as it begins competes for best
+    uses_dropout: ClassVar[bool] = True
+
+    def __init__(self, network: nn.Module, team: Team) -> None:
+        super().__init__()
+        self.network, self.team = network, team
+
+    def forward(self, batch: Batch) -> Figures:
+        raise NotImplementedError
+
+    def validate(self, batch: Batch) -> Tensor:
+        """Our part of the batch's validation loss."""
+        return self(batch)["loss"]
+
+    def trained_parameters(self) -> Iterable[nn.Parameter]:
+        return (parameter for parameter in self.parameters() if parameter.requires_grad)
+
+    def own_optimizers(self) -> dict[str, torch.optim.Optimizer]:
+        """Any that `forward` steps by itself, so that checkpoints can hold them."""
+        return {}
+
+
+class CrossEntropy(Objective):
+    """Teacher forcing. The PaG paper averages within each sentence first; ParaCNN's does not."""
+
+    def __init__(self, network: nn.Module, team: Team, by_sentence: bool) -> None:
+        super().__init__(network, team)
+        self.by_sentence = by_sentence
+
+    def forward(self, batch: Batch) -> Figures:
+        return {"loss": self.validate(batch)}
+
+    def validate(self, batch: Batch) -> Tensor:
+        return self.entropy(self.network(batch.regions, batch.text), batch.text)
+
+    def entropy(self, taught: Taught, text: Text) -> Tensor:
+        sizes = text.words.sizes if self.by_sentence else torch.ones_like(text.words.sizes)
+        total = taught.surprise(text.targets, text.words.spread(1 / sizes))
+        return self.team.mean(total, len(sizes if self.by_sentence else text.targets))
+
+
+class CodeDistance(CrossEntropy):
+    """PaG's loss: alpha times cross-entropy, and the rest on the distance to MEG's codes."""
+
+    def __init__(self, network: nn.Module, team: Team, meg: MEG, alpha: float) -> None:
+        super().__init__(network, team, by_sentence=True)
+        self.target_codes, self.alpha = meg.encode, alpha  # MEG stays out of this module
+
+    def forward(self, batch: Batch) -> Figures:
+        with torch.no_grad():
+            targets = self.target_codes(batch.regions, batch.text)
+        taught = self.network(batch.regions, batch.text)
+        entropy = self.entropy(taught, batch.text)
+        distance = self.team.mean((taught.codes.float() - targets.float()).square())
+        loss = self.alpha * entropy + (1 - self.alpha) * distance
+        return {"loss": loss, "cross_entropy": entropy, "code_distance": distance}
+
+
+class LengthError(Objective):
+    """L1, in words or sentences. Validation uses the mean, as describing does."""
+
+    starts_trained = True  # it starts as the best constant
+    network: LengthModel
+
+    def forward(self, batch: Batch) -> Figures:
+        noise = [np.random.default_rng(seed).normal() for seed in batch.seeds]
+        return {"loss": self._error(batch, torch.tensor(noise, device=self.team.device))}
+
+    def validate(self, batch: Batch) -> Tensor:
+        return self._error(batch, None)
+
+    def _error(self, batch: Batch, noise: Tensor | None) -> Tensor:
+        truth = [example.length(self.network.unit) for example in batch.examples]
+        predicted = self.network(batch.regions, noise)
+        return self.team.mean((predicted - predicted.new_tensor(truth)).abs())

@@ -1,0 +1,129 @@
+"""A training run's folder: what it remembers, and what it refuses to be overwritten by.
+
+run.json                     the recipe, the changes made to it, and a hash of the data
+checkpoints/STAGE.safetensors
+log.jsonl, curves.png        a row and a point for each epoch
+model.json, ...              the finished model
+"""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from parascribe.errors import ParascribeError, reason
+from parascribe.files import PARTIAL_SUFFIX, check_version, read_json, write_json, write_text
+from parascribe.models.settings import Settings, validated
+from parascribe.training.checkpoint import Position
+from parascribe.training.curves import plot_stages
+from parascribe.training.recipes import DEFAULT_RECIPE, load_recipe, spelled_out, with_changes
+from parascribe.training.settings import Recipe
+
+FORMAT_VERSION = 1
+
+
+class RunRecord(Settings):
+    recipe: Recipe
+    changes: dict[str, Any]
+    data: str
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.saved = self._read()
+
+    def checkpoint(self, stage: str) -> Path:
+        return self.path / "checkpoints" / f"{stage}.safetensors"
+
+    def recipe(
+        self, name: str | Path | None, changes: Mapping[str, Any]
+    ) -> tuple[Recipe, dict[str, Any]]:
+        """The recipe to go on with, and all changes so far. What is given now wins."""
+        saved, changes = self.saved, spelled_out(changes)
+        if saved is None:
+            return load_recipe(name or DEFAULT_RECIPE, changes), changes
+        changes = {
+            key: value for key, value in saved.changes.items() if key not in changes
+        } | changes
+        recipe = (
+            load_recipe(name, changes) if name else with_changes(saved.recipe.model_dump(), changes)
+        )
+        ours, theirs = _identity(recipe), _identity(saved.recipe)
+        for key in ours:
+            if ours[key] != theirs[key]:
+                self._refuse(f"its {key} is {theirs[key]}, not {ours[key]}")
+        return recipe, changes
+
+    def begin(self, record: RunRecord) -> None:
+        if self.saved is not None and self.saved.data != record.data:
+            self._refuse("it was trained on other pictures or text")
+        write_json(self.path / "run.json", {"format": FORMAT_VERSION, **record.model_dump()})
+        for leftover in self.path.rglob(f".*{PARTIAL_SUFFIX}"):
+            leftover.unlink()
+
+    def report(self, positions: Mapping[str, Position], plot: bool) -> None:
+        histories = {stage: position.history for stage, position in positions.items()}
+        rows = [{"stage": stage, **row} for stage, history in histories.items() for row in history]
+        write_text(self.path / "log.jsonl", "".join(json.dumps(row) + "\n" for row in rows))
+        if plot:
+            plot_stages(histories, self.path / "curves.png")
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        lock = FileLock(self.path / ".lock", blocking=False)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except Timeout as error:
+            raise ParascribeError(f"{self.path}: another training is using this folder") from error
+        except OSError as error:
+            raise ParascribeError(f"{self.path}: cannot be written ({reason(error)})") from error
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def _read(self) -> RunRecord | None:
+        file = self.path / "run.json"
+        if file.exists():
+            stored = read_json(file)
+            check_version(
+                file,
+                stored.pop("format", None) if isinstance(stored, dict) else None,
+                FORMAT_VERSION,
+            )
+            return validated(RunRecord, stored, file)
+        if self.path.is_file():
+            raise ParascribeError(f"{self.path}: is a file; the output must be a folder")
+        if self.path.is_dir() and any(entry.name[0] != "." for entry in self.path.iterdir()):
+            raise ParascribeError(f"{self.path}: holds other files; give a new or empty folder")
+        return None
+
+    def _refuse(self, why: str) -> None:
+        raise ParascribeError(f"{self.path}: holds a different run ({why}); give another folder")
+
+
+def _identity(recipe: Recipe) -> dict[str, object]:
+    """The settings that cannot change in the course of a run."""
+    writer = recipe.writer
+    identity: dict[str, object] = {
+        "recipe": recipe.name,
+        "size": recipe.size,
+        "seed": recipe.seed,
+        "list of styles": recipe.styles,
+        "meg stage": "meg" in recipe.stages,
+        "length.unit": recipe.length.unit,
+        "length.hidden": recipe.length.hidden,
+        "writer.copy_decoder": writer.copy_decoder,
+        "writer.freeze_decoder": writer.freeze_decoder,
+        "writer.critic_width": writer.critic_width,
+        "twin training": bool(writer.twin_l2 or writer.twin_adversarial),
+    }
+    for section in ("network", "vision", "text"):
+        values = getattr(recipe, section).model_dump(exclude={"dropout", "noise"})
+        identity |= {f"{section}.{key}": value for key, value in values.items()}
+    return identity

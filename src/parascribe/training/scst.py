@@ -1,0 +1,71 @@
+"""Self-critical sequence training, for any paragraph model."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from parascribe.decoding.options import DecodingOptions
+from parascribe.decoding.paragraphs import Decoder, Tokens
+from parascribe.decoding.rules import NEVER_WRITTEN
+from parascribe.models.batch import Regions, Text
+from parascribe.training.corpus import Batch
+from parascribe.training.objectives import Figures, Objective
+from parascribe.training.reward import Reward
+from parascribe.training.settings import ScstStage
+from parascribe.training.team import Team
+from parascribe.writer import Writer
+
+
+class SelfCritical(Objective):
+    starts_trained = True
+    uses_dropout = False
+
+    def __init__(self, writer: Writer, team: Team, reward: Reward, settings: ScstStage) -> None:
+        super().__init__(writer.network, team)
+        self.reward, self.settings, self.lengths = reward, settings, writer.lengths
+        self.options = writer.settings.decoding
+        # The rollouts keep their faults, so that the reward can teach the network not to make them.
+        plain = DecodingOptions(
+            trigram_penalty=settings.sampling_penalty,
+            max_sentence_tokens=self.options.max_sentence_tokens,
+            distinct_sentences=False,
+            clean_endings=False,
+        )
+        self.greedy = writer.decoder(plain)
+        self.sampler = writer.decoder(plain.changed({"method": "sample"}))
+
+    def forward(self, batch: Batch) -> Figures:
+        copies = self.settings.samples
+        drawn, rewards = self._roll_out(self.sampler, batch, copies)
+        if self.settings.baseline == "greedy":
+            baseline = self._roll_out(self.greedy, batch, 1)[1]
+        else:  # each sample against the mean of the others
+            baseline = (rewards.sum(1, keepdims=True) - rewards) / (copies - 1)
+        rows = torch.arange(len(batch.regions), device=self.team.device).repeat_interleave(copies)
+        loss = self.policy_loss(batch.regions[rows], drawn, (rewards - baseline).flatten())
+        return {"loss": loss, "reward": self.team.mean(loss.new_tensor(rewards))}
+
+    def validate(self, batch: Batch) -> Tensor:
+        """Minus the reward of greedy decoding."""
+        rewards = self._roll_out(self.greedy, batch, 1)[1]
+        return -self.team.mean(torch.tensor(rewards, device=self.team.device))
+
+    def policy_loss(
+        self, regions: Regions, paragraphs: Sequence[Sequence[Tokens]], advantages: np.ndarray
+    ) -> Tensor:
+        """Minus advantage times log-probability, per token; <eos> counts and nothing after it."""
+        text = Text.of(paragraphs, self.team.device)
+        weights = text.tokens_by_paragraph.spread(regions.values.new_tensor(advantages))
+        total = self.network(regions, text).surprise(text.targets, weights, NEVER_WRITTEN)
+        return self.team.mean(total, len(weights))
+
+    def _roll_out(
+        self, decoder: Decoder, batch: Batch, copies: int
+    ) -> tuple[list[list[Tokens]], np.ndarray]:
+        lengths = self.lengths(batch.regions, self.options, batch.seeds)
+        paragraphs = decoder.write(batch.regions, lengths, batch.seeds, copies)
+        torch.clear_autocast_cache()  # weights that were cast without gradients must not be reused
+        samples = [example.sample for example in batch.examples for _ in range(copies)]
+        return paragraphs, self.reward(paragraphs, samples).reshape(-1, copies)

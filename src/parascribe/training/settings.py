@@ -1,0 +1,163 @@
+"""Everything that a recipe can set. docs/training.md explains each setting."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from parascribe.decoding.options import DecodingOptions
+from parascribe.metrics.names import METRICS
+from parascribe.models.settings import NetworkSettings, Settings
+from parascribe.vision.spec import DEFAULT_ENCODER
+
+StageName = Literal["meg", "length", "writer", "scst"]
+STAGE_ORDER: tuple[StageName, ...] = ("meg", "length", "writer", "scst")
+REWARD_TERMS = (*METRICS, "cut", "echo", "repeats")
+
+
+class Source(Settings):
+    """One data set, and how to read it."""
+
+    path: str = ""
+    images: str = ""
+    features: str = ""  # precomputed, in place of pictures
+    text_only: bool = False
+    compose: bool = False  # a folder of unlabelled pictures, to be given borrowed sentences
+    join_captions: bool = False
+    resplit: bool = False
+    split_seed: int = Field(default=0, ge=0)
+    val_share: float = Field(default=0.1, ge=0, lt=1)
+    test_share: float = Field(default=0.0, ge=0, lt=1)
+    style: str = "main"  # only the main style is ever written
+    share: float = Field(default=1.0, ge=0, le=100)  # how much of it an epoch sees
+
+
+class TextSettings(Settings):
+    vocabulary_size: int = Field(default=4000, gt=0)
+    min_count: int = Field(default=2, gt=0)
+    max_sentences: int = Field(default=12, gt=0)
+    max_sentence_tokens: int = Field(default=50, gt=0)
+    glove: str = ""
+    noise: float = Field(
+        default=1.2, ge=0
+    )  # added to a text's vector when it stands in for a picture
+
+
+class VisionSettings(Settings):
+    encoder: str = DEFAULT_ENCODER
+    revision: str = ""
+    grid: int = Field(default=3, ge=0, le=14)
+    centre: bool = True
+
+
+class Stage(Settings):
+    epochs: int = Field(default=10, ge=0)
+    batch_size: int = Field(default=32, gt=0)
+    optimizer: Literal["adam", "rmsprop"] = "adam"
+    learning_rate: float = Field(default=1e-3, gt=0)
+    decay: float = Field(default=1.0, gt=0, le=1)  # the rate is multiplied by this after each epoch
+    weight_decay: float = Field(default=0.0, ge=0)
+    gradient_norm: float = Field(default=5.0, gt=0)
+    min_steps: int = Field(
+        default=0, ge=0
+    )  # an epoch repeats a small data set until it has this many
+    select: str = "loss"
+    patience: int = Field(
+        default=0, ge=0
+    )  # stop after this many epochs without a new best; 0: never
+
+    @model_validator(mode="after")
+    def _known_criterion(self) -> Self:
+        if self.select not in (criteria := ("last", "loss", *self.other_criteria())):
+            raise ValueError(f"select must be one of {', '.join(criteria)}")
+        return self
+
+    @classmethod
+    def other_criteria(cls) -> tuple[str, ...]:
+        return ()
+
+
+class LengthStage(Stage):
+    unit: Literal["words", "sentences"] = "words"
+    hidden: int = Field(default=128, gt=0)
+
+
+class DecodedStage(Stage):
+    """A stage whose result can be judged by the paragraphs that it writes."""
+
+    @classmethod
+    def other_criteria(cls) -> tuple[str, ...]:
+        return (*METRICS, "reward")
+
+
+class WriterStage(DecodedStage):
+    copy_decoder: bool = False  # start from MEG's decoder
+    freeze_decoder: bool = False
+    alpha: float = Field(
+        default=1.0, ge=0, le=1
+    )  # cross-entropy's weight; the rest is on MEG's codes
+    twin_l2: float = Field(default=0.0, ge=0)
+    twin_adversarial: float = Field(default=0.0, ge=0)
+    critic_rate: float = Field(default=2e-4, gt=0)
+    critic_steps: int = Field(default=5, gt=0)
+    critic_clip: float = Field(default=0.01, gt=0)
+    critic_width: int = Field(default=32, gt=0)
+
+
+class ScstStage(DecodedStage):
+    baseline: Literal["greedy", "mean"] = "greedy"
+    samples: int = Field(default=1, gt=0)
+    sampling_penalty: float = Field(default=0.0, ge=0)  # the trigram penalty's beta in the rollouts
+    reward: dict[str, float] = {"Bleu_4": 1.0, "METEOR": 0.8, "CIDEr": 0.01, "cut": -0.5}
+
+    @model_validator(mode="after")
+    def _usable(self) -> Self:
+        if set(self.reward) - set(REWARD_TERMS) or not any(self.reward.values()):
+            raise ValueError(f"reward needs weights for some of {', '.join(REWARD_TERMS)}")
+        if self.baseline == "mean" and self.samples < 2:
+            raise ValueError("the mean baseline needs at least 2 samples")
+        return self
+
+
+class Recipe(Settings):
+    name: str
+    size: Literal["cpu", "paper"] = "cpu"
+    seed: int = Field(default=0, ge=0)
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    checkpoint_seconds: float = Field(default=60, ge=0)
+    half_weights: bool = False  # store the finished model in 16 bits
+    stages: tuple[StageName, ...] = ("length", "writer")
+
+    data: Source = Source()
+    extra: dict[str, Source] = {}
+    text: TextSettings = TextSettings()
+    vision: VisionSettings = VisionSettings()
+    network: NetworkSettings = NetworkSettings()
+    decoding: DecodingOptions = DecodingOptions()
+
+    meg: Stage = Stage()
+    length: LengthStage = LengthStage()
+    writer: WriterStage = WriterStage()
+    scst: ScstStage = ScstStage()
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        writer = self.writer
+        uses_meg = writer.copy_decoder or writer.alpha < 1
+        if "writer" not in self.stages:
+            raise ValueError("stages must include writer")
+        if uses_meg and "meg" not in self.stages:
+            raise ValueError("writer.copy_decoder and writer.alpha below 1 need the meg stage")
+        if self.network.kind != "pag" and ("meg" in self.stages or writer.freeze_decoder):
+            raise ValueError("the meg stage and writer.freeze_decoder are for PaG only")
+        if "length" not in self.stages and not (self.decoding.words or self.decoding.sentences):
+            raise ValueError("without the length stage, set decoding.words or decoding.sentences")
+        return self
+
+    @property
+    def sources(self) -> dict[str, Source]:
+        return {"data": self.data, **self.extra}
+
+    @property
+    def styles(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(source.style for source in self.sources.values()))

@@ -1,0 +1,169 @@
+"""From a recipe's data sets to samples: texts, with the files that hold their features."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TypeVar
+
+from parascribe.data.dataset import read_dataset, report_left_out, with_seeded_split
+from parascribe.data.folders import Walk
+from parascribe.data.formats import Item
+from parascribe.data.locate import PictureFinder
+from parascribe.data.text import join_captions, split_sentences
+from parascribe.errors import ParascribeError, UsageError, some_of
+from parascribe.progress import log, track
+from parascribe.training.settings import Recipe, Source
+from parascribe.training.team import Team
+from parascribe.vision.encoders import PictureEncoder, SentenceEncoder
+from parascribe.vision.extract import cache_pictures, cache_sentences
+from parascribe.vision.imported import FeatureFile, index_features
+from parascribe.vision.spec import EncoderSpec
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    id: str
+    texts: tuple[str, ...]
+    files: tuple[FeatureFile, ...]  # one for each picture or, if `text_only`, each sentence
+    source: str
+    split: str
+    text_only: bool = False
+
+
+class SampleReader:
+    def __init__(self, recipe: Recipe, team: Team) -> None:
+        self.recipe, self.team = recipe, team
+        self.unusable_pictures = 0
+        if len({bool(source.features) for source in recipe.sources.values()}) > 1:
+            raise UsageError("precomputed features and pictures cannot be mixed in one run")
+
+    @cached_property
+    def spec(self) -> EncoderSpec | None:
+        vision = self.recipe.vision
+        if self.recipe.data.features:
+            return None
+        return EncoderSpec.find(vision.encoder, vision.grid, vision.revision or None)
+
+    def read(self, splits: Sequence[str]) -> list[Sample]:
+        # Every file is parsed before any picture is encoded, so that a mistake shows at once.
+        items = {name: self._items(name, source) for name, source in self.recipe.sources.items()}
+        samples = []
+        for name, source in self.recipe.sources.items():
+            wanted = [item for item in items[name] if item.split in splits]
+            samples += self._with_pictures(name, source, [i for i in wanted if i.pictures])
+            samples += self._without_pictures(name, [i for i in wanted if not i.pictures])
+        return samples
+
+    def _items(self, name: str, source: Source) -> list[Item]:
+        if not source.path:
+            raise UsageError(f"the recipe needs a data set called {name}: give --add {name}=PATH")
+        items = _unlabelled(Path(source.path)) if source.compose else _labelled(source)
+        if source.text_only:
+            items = [replace(item, pictures=()) for item in items]
+        if source.resplit:
+            items = [replace(item, split=None) for item in items]
+        items = with_seeded_split(items, source.val_share, source.test_share, source.split_seed)
+        if not any(item.split == "train" for item in items):
+            raise ParascribeError(
+                f"{source.path}: none of its texts is in the training split; "
+                "to ignore the splits given, add --set resplit=true"
+            )
+        return items
+
+    def _with_pictures(self, name: str, source: Source, items: list[Item]) -> list[Sample]:
+        if not items:
+            return []
+        files = self._imported(source, items) if source.features else self._encoded(source, items)
+        samples = [
+            Sample(
+                item.id, item.texts, tuple(files[p] for p in item.pictures), name, str(item.split)
+            )
+            for item in items
+            if all(picture in files for picture in item.pictures)
+        ]
+        if not samples:
+            raise ParascribeError(f"{source.path}: has no entry whose pictures can all be used")
+        return samples
+
+    def _imported(self, source: Source, items: list[Item]) -> dict[str, FeatureFile]:
+        found = _located(source, items, index_features(Path(source.features)).find)
+        width = next(iter(found.values())).load().shape[1]
+        for file in track(found.values(), "Checking features", len(found)):
+            if (other := file.load().shape[1]) != width:
+                raise ParascribeError(f"{file}: {other} wide, but other features are {width} wide")
+        return found
+
+    def _encoded(self, source: Source, items: list[Item]) -> dict[str, FeatureFile]:
+        finder = PictureFinder(Path(source.path), Path(source.images) if source.images else None)
+        found = _located(source, items, finder.find)
+        assert self.spec is not None
+        encoder = PictureEncoder(self.spec, self.recipe.precision, self.team.device)
+        files = {}
+        for name, result in zip(
+            found,
+            self.team.map(partial(cache_pictures, encoder), list(found.values())),
+            strict=True,
+        ):
+            if isinstance(result, ParascribeError):
+                log.warning("%s; left out", result)
+                self.unusable_pictures += 1
+            else:
+                files[name] = FeatureFile(result)
+        return files
+
+    def _without_pictures(self, name: str, items: list[Item]) -> list[Sample]:
+        texts = [[s for text in item.texts for s in split_sentences(text)] for item in items]
+        files = iter(self.sentence_files([sentence for text in texts for sentence in text]))
+        return [
+            Sample(
+                item.id, item.texts, tuple(next(files) for _ in text), name, str(item.split), True
+            )
+            for item, text in zip(items, texts, strict=True)
+        ]
+
+    def sentence_files(self, sentences: Sequence[str]) -> list[FeatureFile]:
+        if not sentences:
+            return []
+        if self.spec is None or not self.recipe.vision.centre:
+            raise UsageError("text without pictures needs a SigLIP encoder and vision.centre=true")
+        encoder = SentenceEncoder(self.spec, self.recipe.precision, self.team.device)
+        return list(map(FeatureFile, self.team.map(partial(cache_sentences, encoder), sentences)))
+
+
+def _labelled(source: Source) -> list[Item]:
+    items, empty = [], []
+    for item in read_dataset(source.path):
+        texts = tuple(text for text in item.texts if split_sentences(text))
+        empty += [item.id] * (len(item.texts) - len(texts))
+        if texts:
+            items.append(
+                replace(item, texts=(join_captions(texts),) if source.join_captions else texts)
+            )
+    if not items:
+        raise ParascribeError(f"{source.path}: has no text for any picture ({some_of(empty, 3)})")
+    report_left_out(source.path, "empty or missing texts", empty)
+    return items
+
+
+def _unlabelled(folder: Path) -> list[Item]:
+    if not folder.is_dir():
+        raise ParascribeError(f"{folder}: no such folder")
+    names = [Path(path).relative_to(folder).as_posix() for path in Walk().pictures([folder])]
+    if not names:
+        raise ParascribeError(f"{folder}: has no pictures")
+    return [Item(name, (), (name,)) for name in names]
+
+
+def _located(source: Source, items: list[Item], find: Callable[[str], T | None]) -> dict[str, T]:
+    names = dict.fromkeys(picture for item in items for picture in item.pictures)
+    found = {name: place for name in names if (place := find(name)) is not None}
+    if not found:
+        advice = f"in {source.features}" if source.features else "(give --images, or --text-only)"
+        raise ParascribeError(
+            f"{source.path}: found none of its pictures {advice}: {some_of(names, 3)}"
+        )
+    report_left_out(source.path, "missing pictures", (name for name in names if name not in found))
+    return found

@@ -1,0 +1,78 @@
+"""Twin training: a second network reads each paragraph backwards, and ours learns to match it."""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor, nn
+
+from parascribe.models.batch import Groups
+from parascribe.models.critic import Critic
+from parascribe.training.corpus import Batch
+from parascribe.training.objectives import CrossEntropy, Figures
+from parascribe.training.settings import WriterStage
+from parascribe.training.team import Team
+
+
+class Twin(CrossEntropy):
+    def __init__(
+        self, network: nn.Module, backward: nn.Module, width: int, team: Team, settings: WriterStage
+    ) -> None:
+        super().__init__(network, team, by_sentence=False)
+        self.backward, self.settings = backward, settings
+        self.critic = Critic(width, settings.critic_width).to(team.device)
+        self.critic_optimizer = torch.optim.RMSprop(self.critic.parameters(), settings.critic_rate)
+        self._clip_critic()
+
+    def trained_parameters(self) -> Iterable[nn.Parameter]:
+        return [*self.network.parameters(), *self.backward.parameters()]
+
+    def own_optimizers(self) -> dict[str, torch.optim.Optimizer]:
+        return {"critic": self.critic_optimizer}
+
+    def forward(self, batch: Batch) -> Figures:
+        text, settings = batch.text, self.settings
+        backward_text, partners = text.reversed()
+        ahead, behind = (
+            self.network(batch.regions, text),
+            self.backward(batch.regions, backward_text),
+        )
+        figures = {
+            "cross_entropy": self.entropy(ahead, text),
+            "backward_entropy": self.entropy(behind, backward_text),
+        }
+        loss = figures["cross_entropy"] + figures["backward_entropy"]
+
+        words = (~text.is_last).nonzero()[:, 0]  # <eos> has no partner
+        ours = ahead.features.index_select(0, words)
+        theirs = behind.features.detach()[partners[words]]
+        if settings.twin_l2:
+            figures["twin_l2"] = self.team.mean((ours.float() - theirs.float()).square())
+            loss = loss + settings.twin_l2 * figures["twin_l2"]
+        if settings.twin_adversarial:
+            paragraphs = Groups(text.tokens_by_paragraph.sizes - text.sentences.sizes)
+            figures["critic_gap"] = self.train_critic(ours.detach(), theirs, paragraphs)
+            figures["twin_adversarial"] = -self.team.mean(self.critic(ours, paragraphs))
+            loss = loss + settings.twin_adversarial * figures["twin_adversarial"]
+        return {"loss": loss, **figures}
+
+    def train_critic(self, ours: Tensor, theirs: Tensor, paragraphs: Groups) -> Tensor:
+        """A few steps on one batch's features. Returns how far apart the critic finds them."""
+        both, groups = torch.cat([ours, theirs]), Groups(paragraphs.sizes.repeat(2))
+        self.critic.requires_grad_(True)
+        for _ in range(self.settings.critic_steps):
+            torch.clear_autocast_cache()  # it would keep casting the first step's weights
+            forward_scores, backward_scores = self.critic(both, groups).chunk(2)
+            loss = self.team.mean(forward_scores - backward_scores)
+            self.critic_optimizer.zero_grad()
+            loss.backward()
+            self.team.sum_gradients(self.critic.parameters())
+            self.critic_optimizer.step()
+            self._clip_critic()
+        torch.clear_autocast_cache()
+        self.critic.requires_grad_(False)
+        return -loss.detach()
+
+    @torch.no_grad()
+    def _clip_critic(self) -> None:
+        for parameter in self.critic.parameters():
+            parameter.clamp_(-self.settings.critic_clip, self.settings.critic_clip)
