@@ -26,7 +26,7 @@ def load_recipe(name: str | Path, changes: Mapping[str, Any] | None = None) -> R
     changes = spelled_out(changes or {})
     layers = _layers(name, Path(), ())
     sizes = [layer["size"] for layer in [*layers, changes] if "size" in layer]
-    values: Values = {}
+    values = Recipe(name="").model_dump()  # so that one reward weight can be changed alone
     for layer in layers:
         paper = layer.pop("paper", {})
         values = _merged(_merged(values, layer), paper if sizes[-1:] == ["paper"] else {})
