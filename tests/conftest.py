@@ -56,7 +56,9 @@ def tiny(encoder):
 def trained(tmp_path_factory, pictures, tiny):
     """A PaG-MEG model that has learnt to name each toy picture's colour."""
     folder = tmp_path_factory.mktemp("trained")
-    parascribe.train(pictures, folder, epochs=8, settings={**tiny, "min_steps": 15})
+    parascribe.train(
+        pictures, folder, epochs=8, settings={**tiny, "min_steps": 15, "meg.epochs": 16}
+    )
     return folder
 
 

@@ -13,9 +13,11 @@ from parascribe.data.locate import Names, PictureFinder
 A, B = 'A dog, "Rex"; asleep.', "Ein Café."
 QUOTED = '"A dog, ""Rex""; asleep."'
 LAYOUTS = {
-    "a.jsonl": f'{json.dumps({"image": "1.jpg", "paragraph": A})}\n\n{{"File Name": "2.jpg", "Text": "{B}"}}',
+    "a.jsonl": f"{json.dumps({'image': '1.jpg', 'paragraph': A})}\n\n"
+    f'{{"File Name": "2.jpg", "Text": "{B}"}}',
     "a.csv": f"image,caption\n1.jpg,{QUOTED}\n2.jpg,{B}\n",
-    "excel.csv": f"\ufeffMy photos;;\r\n\r\nText;File name;\r\n{QUOTED};1.jpg;\r\n;;\r\n{B};2.jpg;\r\n",
+    "excel.csv": f"\ufeffMy photos;;\r\n\r\nText;File name;\r\n"
+    f"{QUOTED};1.jpg;\r\n;;\r\n{B};2.jpg;\r\n",
     "pandas.csv": f",image,caption\n0,1.jpg,{QUOTED}\n1,2.jpg,{B}\n",
     "spaced.csv": f"image , caption\n1.jpg , {QUOTED} \n2.jpg , {B}\n",
     "a.tsv": f"image\tparagraph\n1.jpg\t{A}\n2.jpg\t{B}\n",

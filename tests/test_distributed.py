@@ -113,3 +113,9 @@ def test_a_killed_worker_loses_only_the_work_since_the_last_checkpoint(features,
     assert f"resuming in epoch {reached + 1}" in resumed.stderr
     subprocess.run(command(features, tmp_path / "whole", "paracnn", settings), check=True)
     assert same_weights(weights(tmp_path / "whole"), weights(tmp_path / "killed"))
+
+
+def test_two_processes_describe_every_picture_once(run, trained, pictures, tmp_path):
+    arguments = ["describe", pictures, "--model", trained, "--format", "jsonl"]
+    subprocess.run([*TORCHRUN, "-m", "parascribe", *arguments, "-o", tmp_path / "out"], check=True)
+    assert (tmp_path / "out").read_text() == run(*arguments).out

@@ -115,10 +115,11 @@ def test_lstm_matches_pytorchs_with_its_gradients():
         "bias_ih_l0": theirs(ours.input.bias),
         "bias_hh_l0": torch.zeros(16),
     }
+    no_cell = torch.zeros(1, 4)
     expected = torch.cat([
         torch.func.functional_call(
             torch.nn.LSTM(5, 4), weights,
-            (torch.cat([part, fixed[i].expand(len(part), 2)], 1), (first[i, None], torch.zeros(1, 4))),
+            (torch.cat([part, fixed[i].expand(len(part), 2)], 1), (first[i, None], no_cell)),
         )[0]
         for i, part in enumerate(rows.split(sizes))
     ])  # fmt: skip

@@ -7,13 +7,13 @@ from toys import TINY, VOCABULARY
 
 from parascribe.data.vocabulary import EOS
 from parascribe.models.batch import Text
+from parascribe.team import Team
 from parascribe.training.corpus import Corpus
 from parascribe.training.recipes import load_recipe
 from parascribe.training.reward import Reward
 from parascribe.training.settings import ScstStage
 from parascribe.training.sources import Sample
 from parascribe.training.stages import Stages
-from parascribe.training.team import Team
 
 
 @pytest.fixture

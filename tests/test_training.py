@@ -23,10 +23,10 @@ import parascribe
 from parascribe import ParascribeError, UsageError
 from parascribe.models.batch import Regions
 from parascribe.storage import load_writer, read_tensors
+from parascribe.team import Team
 from parascribe.training.corpus import Corpus
 from parascribe.training.loop import Loop
 from parascribe.training.recipes import load_recipe, recipe_names
-from parascribe.training.team import Team
 
 
 @pytest.fixture
@@ -76,7 +76,7 @@ def test_the_decoder_needs_both_its_code_and_its_picture(trained, pictures, tiny
 
 
 @pytest.mark.parametrize(
-    "recipe", [name for name in recipe_names() if name not in ("bundled", "default")]
+    "recipe", [name for name in recipe_names() if name not in ("bundled", "default", "fine-tune")]
 )
 def test_every_recipe_trains_and_describes(train, features, recipe):
     run = train("run", recipe, epochs=1)
@@ -332,3 +332,29 @@ def test_compare_shares_stages_groups_seeds_and_skips_what_is_done(run, features
         ["constant paragraph", ""],
     ]
     assert "6 test pictures" in (tmp_path / "comparison.md").read_text()
+
+
+def test_fine_tuning_keeps_what_the_parent_knew_and_adds_words(trained, tiny, tmp_path):
+    (data := tmp_path / "data").mkdir()
+    for number, colour in enumerate([*COLOURS] * 2):
+        picture_of(colour, number).save(data / f"{number}.png")
+        (data / f"{number}.txt").write_text(f"Sample is {colour}ish.")
+    settings = {
+        name: value for name, value in tiny.items() if not name.startswith(("network", "vision"))
+    }
+    parent = load_writer(trained)
+    start = load_writer(
+        parascribe.train(
+            data, tmp_path / "run", epochs=0, start_from=trained, settings=settings
+        ).folder
+    )
+    assert start.vocabulary.tokens[: len(parent.vocabulary)] == parent.vocabulary.tokens
+    assert torch.equal(
+        start.network.decoder.output.weight[: len(parent.vocabulary)],
+        parent.network.decoder.output.weight,
+    )
+    parascribe.train(data, tmp_path / "run", epochs=6, settings={"min_steps": 10})
+    assert (
+        parascribe.load(tmp_path / "run").describe(picture_of("red", 99)).paragraph
+        == "Sample is redish."
+    )

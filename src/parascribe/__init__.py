@@ -10,18 +10,24 @@ from typing import TYPE_CHECKING
 from parascribe.errors import ParascribeError, UsageError
 
 if TYPE_CHECKING:
+    from parascribe.describer import Case, Describer, load
     from parascribe.description import Description, Failure, Sentence
     from parascribe.metrics.evaluation import Evaluation, evaluate
     from parascribe.metrics.scorer import Scorer
-    from parascribe.model import Case, Model, load
+    from parascribe.model import Model
+    from parascribe.search.indexing import index
+    from parascribe.search.searching import Hit, Index
     from parascribe.training.chain import Run, train
 
 __version__ = "0.1.0"
 __all__ = [
     "Case",
+    "Describer",
     "Description",
     "Evaluation",
     "Failure",
+    "Hit",
+    "Index",
     "Model",
     "ParascribeError",
     "Run",
@@ -29,6 +35,7 @@ __all__ = [
     "Sentence",
     "UsageError",
     "evaluate",
+    "index",
     "load",
     "train",
 ]
@@ -38,7 +45,10 @@ _MODULES = {
     "description": ("Description", "Failure", "Sentence"),
     "metrics.evaluation": ("Evaluation", "evaluate"),
     "metrics.scorer": ("Scorer",),
-    "model": ("Case", "Model", "load"),
+    "describer": ("Case", "Describer", "load"),
+    "model": ("Model",),
+    "search.indexing": ("index",),
+    "search.searching": ("Hit", "Index"),
     "training.chain": ("Run", "train"),
 }
 

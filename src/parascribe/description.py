@@ -1,13 +1,17 @@
 """What describing a picture gives back."""
 
+import textwrap
 from collections.abc import Iterable
 from dataclasses import dataclass
+
+ALT_TEXT_CHARACTERS = 250  # IPTC's limit
 
 
 @dataclass(frozen=True)
 class Sentence:
     text: str
     confidence: float | None = None  # 0 to 1; None from a model without a verifier
+    doubtful: bool = False  # it is here only because a length was asked for
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,22 @@ class Description:
     @property
     def paragraph(self) -> str:
         return paragraph_of(self.sentences)
+
+    @property
+    def unsure(self) -> bool:
+        """The model had nothing that it could stand by, so the paragraph is empty."""
+        return not self.sentences
+
+    @property
+    def alt_text(self) -> str:
+        """As many opening sentences as fit in 250 characters."""
+        openings = (
+            paragraph_of(self.sentences[:count]) for count in range(len(self.sentences), 0, -1)
+        )
+        whole = next((text for text in openings if len(text) <= ALT_TEXT_CHARACTERS), None)
+        return whole or "".join(
+            textwrap.wrap(self.paragraph, ALT_TEXT_CHARACTERS, max_lines=1, placeholder="…")
+        )
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,10 @@
 import hashlib
 import json
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +51,25 @@ def read_json(path: Path) -> Any:
     return parse_json(read_text(path), path)
 
 
+@contextmanager
+def locked(lock_file: Path, owner: Path) -> Iterator[None]:
+    """Keep a second process from writing `owner` at the same time. A killed one lets go."""
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(lock_file, blocking=False)
+    try:
+        lock_file.parent.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout as error:
+        raise ParascribeError(f"{owner}: another parascribe is writing to it") from error
+    except OSError as error:
+        raise ParascribeError(f"{owner}: cannot be written ({reason(error)})") from error
+    try:
+        yield
+    finally:
+        lock.release()
+
+
 def file_digest(path: Path) -> str:
     with reading(path), path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
@@ -66,6 +86,7 @@ def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
 
     `durable` also survives a power cut, which a cache that checks its entries can do without.
     """
+    path = path.resolve() if path.is_symlink() else path  # a link stays a link
     partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -73,6 +94,9 @@ def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
         if durable:
             with partial.open("rb+") as file:
                 os.fsync(file.fileno())
+        if path.exists():
+            with suppress(OSError):  # some drives have no permissions to keep
+                shutil.copymode(path, partial)
         partial.replace(path)
     except OSError as error:
         raise ParascribeError(f"{path}: cannot be written ({reason(error)})") from error

@@ -1,12 +1,9 @@
 """Which device and number format to compute in."""
 
-from typing import Literal
-
 import torch
 
 from parascribe.errors import UsageError, reason
 
-Precision = Literal["auto", "fp32", "bf16"]
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
 
 

@@ -1,7 +1,6 @@
-"""The front door: load a model, and hand it pictures."""
+"""A model that parascribe trained: its frozen encoder, and its writer."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
 from itertools import tee
 from pathlib import Path
 from typing import Unpack
@@ -9,56 +8,44 @@ from typing import Unpack
 import numpy as np
 
 from parascribe.data.folders import FEATURE_SUFFIXES, suffix_of
-from parascribe.data.pictures import Picture, name_of
 from parascribe.decoding.options import Changes
+from parascribe.decoding.paragraphs import Decoder
+from parascribe.describer import Case, Describer, Source, as_picture, source_name
 from parascribe.description import Description, Failure
-from parascribe.errors import ParascribeError
-from parascribe.hardware import Precision, pick_device
-from parascribe.storage import find_model, load_writer
+from parascribe.errors import ParascribeError, UsageError
+from parascribe.hardware import pick_device
+from parascribe.model_folder import find_model, is_ours
+from parascribe.storage import load_writer
+from parascribe.streams import batched
 from parascribe.vision.encoders import PictureEncoder
-from parascribe.vision.extract import batched, encode_pictures
+from parascribe.vision.extract import encode_pictures
 from parascribe.vision.imported import FeatureFile, checked_regions
-from parascribe.writer import Writer
 
-Source = Picture | np.ndarray | FeatureFile  # a picture, or its precomputed regions
-BATCH = 32
+Seen = list[np.ndarray] | ParascribeError  # the raw regions of a case's pictures, or why not
 
 
-@dataclass(frozen=True)
-class Case:
-    """Pictures that get one paragraph between them, such as the views of one examination."""
-
-    pictures: Sequence[Source]
-    id: str | None = None
-    name: str = field(default="")
-
-    @classmethod
-    def of(cls, subject: "Source | Case") -> "Case":
-        case = subject if isinstance(subject, Case) else Case([subject])
-        if not case.pictures:
-            raise ParascribeError(f"{case.id or 'case'}: has no picture")
-        return Case(case.pictures, case.id, case.name or _name(case.pictures[0]))
-
-
-class Model:
-    def __init__(self, writer: Writer, device: str = "auto", precision: Precision = "auto") -> None:
-        self.writer = writer.to(pick_device(device)).eval()
-        spec = writer.settings.encoder
+class Model(Describer):
+    def __init__(
+        self, name: str | Path | None = None, device: str = "auto", precision: str = "auto"
+    ) -> None:
+        self.folder = find_model(name)
+        if not is_ours(self.folder):
+            raise UsageError(f"{name}: this needs a model that parascribe trained")
+        self.writer = load_writer(self.folder).to(pick_device(device))
+        spec = self.writer.settings.encoder
         self.encoder = PictureEncoder(spec, precision, device) if spec else None
-
-    def describe(self, picture: Source | Case, **options: Unpack[Changes]) -> Description:
-        """Describe a path, a file's bytes or a Pillow image. Raises ParascribeError if unusable."""
-        (result,) = self.describe_many([picture], **options)
-        if isinstance(result, Failure):
-            raise ParascribeError(result.message)
-        return result
+        self.reads_features = spec is None
+        self.batch_size = 16 if self.writer.device.type == "cpu" else 128
 
     def describe_many(
         self, pictures: Iterable[Source | Case], **options: Unpack[Changes]
     ) -> Iterator[Description | Failure]:
-        """One result for each picture, in order, in constant memory."""
+        # Made here and not in the generator, so that wrong options are refused at once.
         decoder = self.writer.decoder(self.writer.settings.decoding.changed(options))
-        for batch in batched(self.look(map(Case.of, pictures)), BATCH):
+        return self._describe(map(Case.of, pictures), decoder)
+
+    def _describe(self, cases: Iterable[Case], decoder: Decoder) -> Iterator[Description | Failure]:
+        for batch in batched(self.look(cases), self.batch_size):
             inputs = [self.writer.space.of_pictures(s) for _, s in batch if isinstance(s, list)]
             paragraphs = iter(self.writer.write(inputs, decoder) if inputs else [])
             for case, seen in batch:
@@ -67,24 +54,19 @@ class Model:
                 else:
                     yield Description(case.name, next(paragraphs), case.id)
 
-    def look(
-        self, cases: Iterable[Case]
-    ) -> Iterator[tuple[Case, list[np.ndarray] | ParascribeError]]:
-        """Each case with the raw regions of its pictures, or with the reason it has none."""
+    def look(self, cases: Iterable[Case]) -> Iterator[tuple[Case, Seen]]:
         cases, ahead = tee(cases)
         sources = (source for case in ahead for source in case.pictures)
-        regions = map(self._imported, sources) if self.encoder is None else self._encoded(sources)
+        regions: Iterator[np.ndarray | ParascribeError] = map(self._imported, sources)
+        if self.encoder is not None:
+            regions = encode_pictures(self.encoder, map(as_picture, sources))
         for case in cases:
             seen = [next(regions) for _ in case.pictures]
             errors = [error for error in seen if isinstance(error, ParascribeError)]
             yield case, errors[0] if errors else [r for r in seen if isinstance(r, np.ndarray)]
 
-    def _encoded(self, sources: Iterable[Source]) -> Iterator[np.ndarray | ParascribeError]:
-        assert self.encoder is not None
-        return encode_pictures(self.encoder, map(_as_picture, sources))
-
     def _imported(self, source: Source) -> np.ndarray | ParascribeError:
-        name = _name(source)
+        name = source_name(source)
         try:
             if isinstance(source, np.ndarray):
                 regions = checked_regions(source, name)
@@ -101,24 +83,3 @@ class Model:
         if regions.shape[1] != (width := self.writer.settings.feature_width):
             return ParascribeError(f"{name}: {regions.shape[1]} wide, but the model reads {width}")
         return regions
-
-
-def load(
-    name: str | Path | None = None, device: str = "auto", precision: Precision = "auto"
-) -> Model:
-    """The bundled model, the one in a folder, or one from the hub by its name."""
-    return Model(load_writer(find_model(name)), device, precision)
-
-
-def _as_picture(source: Source) -> Picture:
-    if isinstance(source, np.ndarray | FeatureFile):
-        raise ParascribeError(
-            f"{_name(source)}: this model reads a path, bytes or a Pillow image, not features"
-        )
-    return source
-
-
-def _name(source: Source) -> str:
-    if isinstance(source, FeatureFile):
-        return source.image or source.path
-    return "<array>" if isinstance(source, np.ndarray) else name_of(source)

@@ -19,5 +19,9 @@ def panels(path: Path, count: int, size: tuple[float, float] = (4.2, 3.4)) -> It
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.25)
     yield row
+    save(figure, path)
+
+
+def save(figure: Any, path: Path) -> None:
     with replacing(path) as partial:
         figure.savefig(partial, format="png", dpi=110)

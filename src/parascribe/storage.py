@@ -13,36 +13,19 @@ from torch import Tensor
 from parascribe.data.vocabulary import Vocabulary
 from parascribe.errors import ParascribeError, reason
 from parascribe.files import check_version, read_json, write_bytes, write_json
+from parascribe.model_folder import SETTINGS, VOCABULARY, WEIGHTS
 from parascribe.models.settings import validated
-from parascribe.vision.hub import fetch
 from parascribe.writer import Writer, WriterSettings
 
 FORMAT_VERSION = 1
-SETTINGS, VOCABULARY, WEIGHTS = MODEL_FILES = (
-    "model.json",
-    "vocabulary.json",
-    "weights.safetensors",
-)
-BUNDLED = Path(__file__).parent / "bundled"
-
-
-def find_model(name: str | Path | None) -> Path:
-    """The folder of the bundled model, of a model on disk, or of one on the hub."""
-    if name is None or (name == "bundled" and not Path(name).is_dir()):
-        return BUNDLED
-    path = Path(name)
-    if (path / "run.json").exists() and not (path / SETTINGS).exists():
-        raise ParascribeError(f"{path}: training has not finished; run `parascribe train` again")
-    # Only "owner/name" can be on the hub; a mistyped path must not be sent there.
-    if not path.is_dir() and (
-        isinstance(name, Path) or len(path.parts) != 2 or path.parent.exists() or name[0] in ".~"
-    ):
-        raise ParascribeError(f"{name}: no such model folder")
-    return fetch(str(name), None, MODEL_FILES)
 
 
 def save_writer(writer: Writer, folder: Path, half: bool = False) -> None:
-    tensors = {name: value.half() if half else value for name, value in writer.state_dict().items()}
+    tensors = writer.state_dict()
+    if half:
+        tensors |= {
+            name: value.half() for name, value in tensors.items() if value.is_floating_point()
+        }
     if writer.space.centre is not None:
         tensors["centre"] = torch.from_numpy(writer.space.centre)
     write_tensors(folder / WEIGHTS, tensors, {})

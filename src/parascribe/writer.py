@@ -11,6 +11,7 @@ from torch import nn
 from parascribe.data.vocabulary import Vocabulary
 from parascribe.decoding.options import DecodingOptions
 from parascribe.decoding.paragraphs import Decoder, Length
+from parascribe.decoding.verified import VerifiedDecoder
 from parascribe.description import Sentence
 from parascribe.errors import UsageError
 from parascribe.models.batch import Regions
@@ -20,6 +21,7 @@ from parascribe.models.meg import MEG
 from parascribe.models.pag import PaG
 from parascribe.models.paracnn import ParaCNN
 from parascribe.models.settings import NetworkSettings, Settings, Shape
+from parascribe.models.verifier import Verifier
 from parascribe.vision.space import RegionSpace
 from parascribe.vision.spec import EncoderSpec
 
@@ -33,6 +35,7 @@ class WriterSettings(Settings):
     has_meg: bool = False
     length_unit: Unit | None = None
     length_width: int = Field(default=128, gt=0)
+    strangers: int | None = Field(default=None, ge=0)  # None: it has no verifier
     decoding: DecodingOptions
 
 
@@ -48,6 +51,9 @@ class Writer(nn.Module):
         self.meg = MEG(settings.network, self.shape) if settings.has_meg else None
         unit = settings.length_unit
         self.length = LengthModel(features, unit, settings.length_width) if unit else None
+        self.verifier = None
+        if settings.strangers is not None:
+            self.verifier = Verifier(self.shape, settings.feature_width, settings.strangers)
 
     def new_network(self) -> ParagraphModel:
         kind = {"pag": PaG, "paracnn": ParaCNN}[self.settings.network.kind]
@@ -85,7 +91,9 @@ class Writer(nn.Module):
         regions = Regions.stack(inputs, self.device)
         seeds = [zlib.crc32(array.tobytes()) for array in inputs]
         lengths = self.lengths(regions, decoder.options, seeds)
+        if self.verifier is not None and decoder.options.verify:
+            return VerifiedDecoder(decoder, self.verifier).write(regions, lengths, seeds)
         return [
-            tuple(Sentence(self.vocabulary.decode(tokens)) for tokens in paragraph)
+            tuple(map(Sentence, decoder.texts(paragraph)))
             for paragraph in decoder.write(regions, lengths, seeds)
         ]

@@ -11,8 +11,11 @@ from typing import Annotated
 import typer
 
 from parascribe import __version__
+from parascribe.cli.analyze import analyze
 from parascribe.cli.describe import describe
 from parascribe.cli.evaluate import evaluate
+from parascribe.cli.search import index, search
+from parascribe.cli.serve import serve
 from parascribe.cli.train import compare, recipes, train
 from parascribe.errors import ParascribeError, UsageError, reason
 
@@ -22,8 +25,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (describe, train, evaluate, compare, recipes):
+for command in (describe, train, evaluate, index, search, serve, compare, recipes):
     app.command()(command)
+app.add_typer(analyze, name="analyze")
 
 
 def _show_version(asked: bool) -> None:

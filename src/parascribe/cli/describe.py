@@ -1,7 +1,5 @@
 """parascribe describe"""
 
-import sys
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -13,19 +11,32 @@ from parascribe.errors import ParascribeError, UsageError, some_of
 
 def describe(
     paths: Annotated[list[str] | None, Argument(help="Pictures, or folders of them.")] = None,
-    model_name: ModelName = None,
+    model: ModelName = None,
     format: Annotated[
         Literal["text", "jsonl", "coco", "csv"] | None,
         Option(help="By default text, or what the output's name suggests."),
     ] = None,
     output: Annotated[
-        Path | None, Option("--output", "-o", help="Write here, not to standard output.")
+        Path | None,
+        Option("--output", "-o", help="Write here; the same command continues the file."),
     ] = None,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace what exists.")] = False,
+    sidecar: Annotated[
+        Literal["txt", "xmp", "adobe-xmp"] | None,
+        Option(help="Also write photo.txt, photo.jpg.xmp or photo.xmp."),
+    ] = None,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Replace the output and the sidecars' text.")
+    ] = False,
     words: Annotated[int | None, Option(min=1, help="At least this many words.")] = None,
     sentences: Annotated[int | None, Option(min=1, help="This many sentences.")] = None,
+    forbid: Annotated[list[str] | None, Option(help="A word or phrase never to write.")] = None,
+    opening: Annotated[str | None, Option(help="The paragraph's first words.")] = None,
+    min_confidence: Annotated[
+        float | None, Option(help="Drop sentences below this; 0 keeps all.")
+    ] = None,
+    prompt: Annotated[str | None, Option(help="For a model from the hub.")] = None,
     method: Annotated[
-        Literal["greedy", "sample", "beam"] | None, Option(help="How to decode.")
+        Literal["greedy", "sample", "beam"] | None, Option(help="Decode this way, unverified.")
     ] = None,
     beams: Annotated[int | None, Option(help="The beam's width.")] = None,
     temperature: Annotated[float | None, Option(help="For sampling.")] = None,
@@ -45,60 +56,60 @@ def describe(
         raise UsageError("--split, --images and --features go with --data")
     if words and sentences:
         raise UsageError("give --words or --sentences, not both")
-    if output and output.exists() and not overwrite:
-        raise ParascribeError(f"{output}: exists; add --overwrite to replace it")
 
+    from parascribe.archive import Archive, Subject
     from parascribe.cases import dataset_cases
     from parascribe.data.folders import Walk
-    from parascribe.description import Failure
-    from parascribe.files import replacing
-    from parascribe.model import Case, load
+    from parascribe.decoding.options import Changes
     from parascribe.outputs.formats import FORMATS, SUFFIXES, Text
-    from parascribe.progress import log, track
+    from parascribe.outputs.sidecars import Sidecars
+    from parascribe.progress import log
 
-    model, walk = load(model_name, device, precision), Walk()
-    subjects: list[str | Case]
-    if data:
-        cases = [case for _, case in dataset_cases(data, split, images, features)]
-        subjects = [case for case in cases if isinstance(case, Case)]
-        walk.errors += [case.message for case in cases if isinstance(case, Failure)]
-    else:
-        subjects = list(walk.pictures(paths or [], features=model.encoder is None))
-    if not subjects and not walk.errors:
-        raise ParascribeError(f"{some_of(paths or [])}: no pictures found")
-    for message in walk.errors:
-        log.error("%s", message)
+    walk = Walk()
+    if (
+        output
+        and output.is_file()
+        and (walk.is_picture(str(output)) or (data and output.samefile(data)))
+    ):
+        raise UsageError(f"{output}: is an input, and is never overwritten")
     layout = FORMATS[format or SUFFIXES.get(output.suffix.lower() if output else "", "text")]()
-    if isinstance(layout, Text) and subjects == paths and len(subjects) == 1:
+    if (
+        isinstance(layout, Text)
+        and not output
+        and paths
+        and len(paths) == 1
+        and not Path(paths[0]).is_dir()
+    ):
         layout = Text(named=False)
-    results = model.describe_many(
-        subjects,
+    options = Changes(
         words=words,
         sentences=sentences,
+        forbid=forbid or None,
+        opening=opening,
+        min_confidence=min_confidence,
+        prompt=prompt,
         method=method or ("beam" if beams else "sample" if temperature else None),
         beams=beams,
         temperature=temperature,
         seed=seed,
         trigram_penalty=trigram_penalty,
     )
-    failed, separator = len(walk.errors), ""
-    with ExitStack() as stack:
-        stream = sys.stdout
-        if output:
-            partial = stack.enter_context(replacing(output))
-            stream = stack.enter_context(
-                partial.open("w", encoding="utf-8", errors="surrogateescape", newline="")
-            )
-        stream.write(layout.header)
-        for result in track(results, "Describing", len(subjects)):
-            if isinstance(result, Failure):
-                log.error("%s", result.message)
-                failed += 1
-            else:
-                stream.write(separator + layout.entry(result))
-                stream.flush()
-                separator = layout.separator
-        stream.write(layout.footer)
-    if failed > 1:
-        log.error("%d could not be described", failed)
-    raise Exit(1 if failed else 0)
+    sidecars = Sidecars(sidecar, overwrite) if sidecar else None
+    archive = Archive(layout, model, device, precision, options, output, sidecars, overwrite)
+    subjects: list[Subject]
+    if data:
+        subjects = [case for _, case in dataset_cases(data, split, images, features, walk.errors)]
+    else:
+        walk = Walk()
+        subjects = list(walk.pictures(paths or [], archive.model.reads_features))
+    walk.report()
+    if not subjects and not walk.errors:
+        raise ParascribeError(f"{some_of(paths or [])}: no pictures found")
+    tally = archive.describe(subjects)
+    tally.failed += len(walk.errors)
+    if len(subjects) > 1 or output or sidecar:
+        counts = (
+            f"{count:,} {name.replace('_', ' ')}" for name, count in vars(tally).items() if count
+        )
+        log.info("%s", ", ".join(counts))
+    raise Exit(1 if tally.failed else 0)

@@ -32,6 +32,9 @@ def train(
         Path | None, Option(help="Word vectors to start from, in GloVe's format.")
     ] = None,
     join_captions: JoinCaptions = False,
+    start_from: Annotated[
+        str | None, Option("--from", help="Fine-tune this model, such as bundled.")
+    ] = None,
     text_only: Annotated[bool, Option("--text-only", help="Learn from the texts alone.")] = False,
     add: Annotated[
         list[str] | None, Option(metavar="NAME=PATH", help="A further data set to learn from.")
@@ -49,7 +52,14 @@ def train(
         flags[f"extra.{name}.path"] = Path(path)
     settings = _settings(assignments, {**flags, "size": size})
     run = chain.train(
-        data, output, recipe, images=images, features=features, epochs=epochs, settings=settings
+        data,
+        output,
+        recipe,
+        images=images,
+        features=features,
+        epochs=epochs,
+        start_from=start_from,
+        settings=settings,
     )
     log.info("Done. Try it: parascribe describe --model %s PICTURE", output)
     raise Exit(1 if run.unusable_pictures else 0)

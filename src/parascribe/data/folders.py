@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from parascribe.errors import reason
+from parascribe.errors import reason, some_of
+from parascribe.progress import log
 
 PICTURE_SUFFIXES = frozenset(
     """
@@ -68,6 +69,16 @@ class Walk:
                 yield from (f for f in self.files(path) if suffix_of(f) in FEATURE_SUFFIXES)
             else:
                 yield from filter(self.is_picture, self.files(path))
+
+    def report(self) -> None:
+        for message in self.errors:
+            log.error("%s", message)
+        if unread := self.unreadable_formats:
+            log.warning(
+                "%d in a format that cannot be read, such as camera RAW: %s",
+                len(unread),
+                some_of(unread, 3),
+            )
 
     def is_picture(self, path: str) -> bool:
         """By name, so that a damaged photo gets reported, or else by its first bytes."""

@@ -114,10 +114,14 @@ def _without_lone_brackets(tokens: Sequence[str]) -> list[str]:
     return [token for place, token in enumerate(tokens) if place not in lone]
 
 
+def is_finished(sentence: str) -> bool:
+    return sentence.rstrip("\"'”’»)]」』").endswith(tuple(FULL_STOPS + "!?！？؟"))
+
+
 def join_captions(captions: Sequence[str]) -> str:
     """Several one-sentence captions as a paragraph."""
     stripped = (caption.strip() for caption in captions)
-    return " ".join(c if c[-1] in FULL_STOPS + "!?！？" else c + "." for c in stripped if c)
+    return " ".join(c if is_finished(c) else c + "." for c in stripped if c)
 
 
 def content_key(word: str) -> str | None:

@@ -96,6 +96,14 @@ class Vocabulary(BaseModel):
     def content_keys(self) -> list[str | None]:
         return [None] * FIRST_WORD + [content_key(token) for token in self.tokens[FIRST_WORD:]]
 
+    @cached_property
+    def forms(self) -> list[tuple[int, int]]:
+        """For each content word its singular's and plural's ids, as far as known; else <pad>."""
+        ids: dict[str | None, list[int]] = {}
+        for index, key in enumerate(self.content_keys):
+            ids.setdefault(key, []).append(index if key else PAD)
+        return [(ids[key][0], ids[key][-1]) for key in self.content_keys]
+
     def count_words(self, ids: Iterable[int]) -> int:
         return sum(map(self.counts_as_word.__getitem__, ids))
 

@@ -1,48 +1,65 @@
 """Choosing a varied few sentences from many, by how much the others agree with them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from parascribe.data.vocabulary import FIRST_WORD, Vocabulary
 
 ORDERS = 3
-REDUNDANCY = 0.15
+REPEATED_WORDS = 0.3  # the cost of saying nothing new at all
+REPEATED_TRIGRAM = 0.04
 
 
-def ranked(
-    sentences: Sequence[Sequence[int]],
-    voters: Sequence[int],
-    merit: np.ndarray,
-    vocabulary: Vocabulary,
-) -> Iterator[int]:
-    """Indices of `sentences`, each the best addition to those before it.
+class Consensus:
+    """A voter is the paragraph that a sentence came from. An n-gram is worth the share of the
+    other voters that use it, until a chosen sentence has used it too."""
 
-    A voter is the paragraph that a sentence came from. An n-gram is worth the share of the other
-    voters that use it, once. `merit` is added to each sentence's mean worth.
-    """
-    numbers: dict[tuple[int, ...], int] = {}
-    rows, columns = [], []
-    for row, sentence in enumerate(sentences):
-        for order in range(1, ORDERS + 1):
-            for gram in set(zip(*(sentence[start:] for start in range(order)), strict=False)):
-                if min(gram) >= FIRST_WORD:
-                    rows.append(row)
-                    columns.append(numbers.setdefault(gram, len(numbers)))
-    row_of, gram_of = np.array(rows, np.int64), np.array(columns, np.int64)
-    votes = np.zeros((max(voters) + 1, len(numbers)), bool)
-    votes[np.array(voters)[row_of], gram_of] = True
-    worth = (votes.sum(0) - 1) / max(1, len(votes) - 1)
-    is_content = np.array(
-        [len(g) == 1 and vocabulary.content_keys[g[0]] is not None for g in numbers], bool
-    )
-    contents = np.bincount(row_of, is_content[gram_of], len(sentences)).clip(1)
-    sizes = np.array([len(sentence) for sentence in sentences]) * ORDERS
-    used, merit = np.zeros(len(numbers), bool), merit.astype(float)
-    for _ in sentences:
-        agreement = np.bincount(row_of, (worth * ~used)[gram_of], len(sentences)) / sizes
-        said = np.bincount(row_of, (used & is_content)[gram_of], len(sentences)) / contents
-        best = int((agreement + merit - REDUNDANCY * said).argmax())
-        yield best
-        merit[best] = -np.inf
-        used[gram_of[row_of == best]] = True
+    def __init__(
+        self,
+        sentences: Sequence[Sequence[int]],
+        voters: Sequence[int],
+        vocabulary: Vocabulary,
+        word_worth: np.ndarray | None = None,
+    ) -> None:
+        """`word_worth` (C,) is added to what each content word is worth."""
+        numbers: dict[tuple[int, ...], int] = {}
+        rows, columns = [], []
+        for row, sentence in enumerate(sentences):
+            words = [token for token in sentence if token >= FIRST_WORD]
+            # As a single word, "zebras" is "zebra".
+            grams = {(vocabulary.forms[word][0] or word,) for word in words}
+            for order in range(2, ORDERS + 1):
+                grams.update(zip(*(words[start:] for start in range(order)), strict=False))
+            rows += [row] * len(grams)
+            columns += [numbers.setdefault(gram, len(numbers)) for gram in grams]
+        self._rows, self._grams = np.array(rows, np.int64), np.array(columns, np.int64)
+        self._sizes = np.array([len(sentence) for sentence in sentences])
+        votes = np.zeros((max(voters) + 1, len(numbers)), bool)
+        votes[np.array(voters)[self._rows], self._grams] = True
+        orders, firsts = (
+            np.array([(len(gram), gram[0]) for gram in numbers], np.int64).reshape(-1, 2).T
+        )
+        self._is_trigram = orders == 3
+        self._is_content = (orders == 1) & np.array(
+            [bool(vocabulary.content_keys[i]) for i in firsts], bool
+        )
+        self._worth = (votes.sum(0) - 1) / max(1, len(votes) - 1) / ORDERS
+        if word_worth is not None:
+            self._worth += self._is_content * word_worth[firsts]
+        self._contents = self._total(self._is_content).clip(1)
+        self._used = np.zeros(len(numbers), bool)
+
+    def gains(self) -> np.ndarray:
+        """What each sentence would add to those taken so far."""
+        return (
+            self._total(self._worth * ~self._used) / self._sizes
+            - REPEATED_WORDS * self._total(self._used & self._is_content) / self._contents
+            - REPEATED_TRIGRAM * self._total(self._used & self._is_trigram)
+        )
+
+    def take(self, sentence: int) -> None:
+        self._used[self._grams[self._rows == sentence]] = True
+
+    def _total(self, per_gram: np.ndarray) -> np.ndarray:
+        return np.bincount(self._rows, per_gram[self._grams], len(self._sizes))

@@ -1,9 +1,12 @@
 """How to decode. A model stores its own options, and a caller may change any of them."""
 
+from collections.abc import Sequence
 from typing import Literal, Self, TypedDict
 
 from pydantic import Field, model_validator
 
+from parascribe.data.text import tokenize
+from parascribe.errors import UsageError
 from parascribe.models.settings import Settings, validated
 
 Method = Literal["greedy", "sample", "beam"]
@@ -23,6 +26,11 @@ class Changes(TypedDict, total=False):
     clean_endings: bool | None
     no_echo: bool | None
     sample_length: bool | None
+    forbid: Sequence[str] | None
+    opening: str | None
+    verify: bool | None
+    min_confidence: float | None
+    prompt: str | None  # for a model that transformers loads
 
 
 class DecodingOptions(Settings):
@@ -44,6 +52,14 @@ class DecodingOptions(Settings):
     clean_endings: bool = True  # no sentence stops on "the", or is cut off at the cap
     no_echo: bool = False  # no content word twice in a sentence
 
+    forbid: tuple[str, ...] = ()  # words and phrases
+    opening: str = Field(default="", max_length=1000)  # the paragraph's first words
+
+    # With a verifier: draw several paragraphs, and keep their best-supported sentences.
+    verify: bool = True
+    drafts: int = Field(default=12, ge=2, le=64)
+    min_confidence: float = Field(default=0.0, ge=0, le=1)  # below it a sentence is doubtful
+
     @model_validator(mode="after")
     def _one_length(self) -> Self:
         if self.words and self.sentences:
@@ -52,8 +68,24 @@ class DecodingOptions(Settings):
             raise ValueError("min_sentences is above max_sentences")
         return self
 
+    @property
+    def forbidden(self) -> list[list[str]]:
+        """Each forbidden phrase as lower-case tokens, and again with a plural ending."""
+        phrases = filter(None, (tokenize(phrase.lower()) for phrase in self.forbid))
+        return [[*words[:-1], words[-1] + end] for words in phrases for end in ("", "s", "es")]
+
+    def forbids(self, sentence: str) -> bool:
+        text = f" {' '.join(tokenize(sentence.lower()))} "
+        return any(f" {' '.join(words)} " in text for words in self.forbidden)
+
     def changed(self, changes: Changes) -> "DecodingOptions":
         given = {name: value for name, value in changes.items() if value is not None}
+        if "prompt" in given:
+            raise UsageError("a prompt is for models that transformers loads; try an opening")
+        if isinstance(given.get("forbid"), str):
+            given["forbid"] = [given["forbid"]]
+        if "method" in given:  # the verifier has its own way of drawing sentences
+            given.setdefault("verify", False)
         kept = self.model_dump()
         if "words" in given or "sentences" in given:
             kept.update(words=0, sentences=0)

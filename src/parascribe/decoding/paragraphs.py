@@ -1,5 +1,6 @@
 """Writing paragraphs: sentence after sentence, until each is as long as it should be."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -8,10 +9,12 @@ import torch
 from torch import Tensor
 from torch.nn.utils import parametrize
 
+from parascribe.data.text import detokenize, is_finished, split_sentences
 from parascribe.data.vocabulary import EOS, PAD, Vocabulary
 from parascribe.decoding.options import DecodingOptions
-from parascribe.decoding.rules import Rule, Written, rules_for
+from parascribe.decoding.rules import Opening, Rule, Written, rules_for
 from parascribe.decoding.sentences import SentenceSearch
+from parascribe.errors import UsageError
 from parascribe.models.batch import Regions, Text
 from parascribe.models.interface import ParagraphModel, select
 from parascribe.models.length import Unit
@@ -28,19 +31,20 @@ class Length:
 
 
 @dataclass
-class _Draft:
+class Draft:
     """One paragraph while it is written."""
 
     length: Length
     vocabulary: Vocabulary
     options: DecodingOptions
     kept: list[Tokens] = field(default_factory=list)
+    fluency: list[float] = field(default_factory=list)  # of each kept: log-probability a token
     texts: set[str] = field(default_factory=set)
     last_tried: Tokens = ()
     words: int = 0
     fruitless: int = 0
 
-    def offer(self, sentence: Tokens) -> None:
+    def offer(self, sentence: Tokens, log_probability: float) -> None:
         self.last_tried = sentence
         self.fruitless += 1
         if self.options.clean_endings and sentence[-1] != EOS:
@@ -50,8 +54,17 @@ class _Draft:
                 return
             self.texts.add(text)
         self.kept.append(sentence)
+        self.fluency.append(log_probability / len(sentence))
         self.words += self.vocabulary.count_words(sentence)
         self.fruitless = 0
+
+    def finish(self) -> None:
+        """For a model that never ended a sentence: its last try, less any dangling words."""
+        if not self.kept:
+            sentence = self.last_tried
+            while len(sentence) > 1 and self.vocabulary.dangles[sentence[-1]]:
+                sentence = sentence[:-1]
+            self.kept, self.fluency = [sentence], [-math.log(len(self.vocabulary))]
 
     @property
     def done(self) -> bool:
@@ -68,21 +81,48 @@ class Decoder:
     ) -> None:
         self.network, self.vocabulary, self.options = network, vocabulary, options
         self.rules = rules_for(options, vocabulary, next(network.parameters()).device)
+        # The model reads the last sentence of the opening; `text` puts back the user's own words.
+        self.opening = vocabulary.encode("".join(split_sentences(options.opening)[-1:]))
+        if len(self.opening) >= options.max_sentence_tokens - 2:
+            raise UsageError(
+                f"the opening is too long: at most {options.max_sentence_tokens - 3} words"
+            )
+        if self.opening and is_finished(options.opening.strip()):
+            self.opening.append(EOS)
+
+    def texts(self, paragraph: Sequence[Tokens]) -> list[str]:
+        texts = [self.vocabulary.decode(sentence) for sentence in paragraph]
+        if self.opening and texts and list(paragraph[0][: len(self.opening)]) == self.opening:
+            given = " ".join(self.options.opening.split())
+            if self.opening[-1] != EOS:
+                rest = [
+                    self.vocabulary.tokens[i] for i in paragraph[0][len(self.opening) :] if i != EOS
+                ]
+                given = detokenize([given, *rest], self.vocabulary.full_stop)
+            texts[0] = given
+        return texts
+
+    def write(
+        self, regions: Regions, lengths: Sequence[Length], seeds: Sequence[int], copies: int = 1
+    ) -> list[list[Tokens]]:
+        return [draft.kept for draft in self.draft(regions, lengths, seeds, copies)]
 
     @torch.no_grad()
-    def write(
+    def draft(
         self,
         regions: Regions,
         lengths: Sequence[Length],
         seeds: Sequence[int],
         copies: int = 1,
         more_rules: Sequence[Rule] = (),
-    ) -> list[list[Tokens]]:
+    ) -> list[Draft]:
         """`copies` paragraphs for each picture in turn. Each draws from its own seed alone."""
         device, cap = regions.values.device, self.options.max_sentence_tokens
         pictures = torch.arange(len(regions), device=device).repeat_interleave(copies)
-        drafts = [_Draft(lengths[i], self.vocabulary, self.options) for i in pictures.tolist()]
-        search = SentenceSearch(self.network, [*self.rules, *more_rules], self.options)
+        drafts = [Draft(lengths[i], self.vocabulary, self.options) for i in pictures.tolist()]
+        search = SentenceSearch(
+            self.network, [*self.rules, *more_rules, Opening(self.opening)], self.options
+        )
         randoms = [np.random.default_rng([self.options.seed, seed]) for seed in seeds]
         rows = torch.arange(len(drafts), device=device)
         earlier = pictures.new_zeros(len(rows), 0, cap + 1)
@@ -92,18 +132,19 @@ class Decoder:
                 previous = Text.of_padded(earlier[:, -1]) if earlier.shape[1] else None
                 paragraph, sentence = self.network.next_sentence(paragraph, previous)
                 written = Written(pictures[rows], earlier, rows.new_zeros(len(rows), 0))
-                tokens = search.write(sentence, written, self._draws(randoms, copies, rows))
+                tokens, totals = search.write(sentence, written, self._draws(randoms, copies, rows))
                 going = []
-                for place, (row, ids) in enumerate(
-                    zip(rows.tolist(), tokens.tolist(), strict=True)
-                ):
-                    drafts[row].offer(tuple(ids[: ids.index(PAD)]))
+                offers = zip(rows.tolist(), tokens.tolist(), totals.tolist(), strict=True)
+                for place, (row, ids, total) in enumerate(offers):
+                    drafts[row].offer(tuple(ids[: ids.index(PAD)]), total)
                     if not drafts[row].done:
                         going.append(place)
                 left = rows.new_tensor(going)
                 rows, paragraph = rows[left], select(paragraph, left)
                 earlier = torch.cat([earlier, tokens[:, None]], 1)[left]
-        return [draft.kept or [self._trimmed(draft.last_tried)] for draft in drafts]
+        for draft in drafts:
+            draft.finish()
+        return drafts
 
     def _draws(
         self, randoms: list[np.random.Generator], copies: int, rows: Tensor
@@ -113,9 +154,3 @@ class Decoder:
         shape = (copies, self.options.max_sentence_tokens)
         draws = np.concatenate([1 - random.random(shape, np.float32) for random in randoms])
         return torch.from_numpy(draws).to(rows.device)[rows]  # in (0, 1]
-
-    def _trimmed(self, sentence: Tokens) -> Tokens:
-        """For a model that never ended a sentence: its last try, less any dangling words."""
-        while len(sentence) > 1 and self.vocabulary.dangles[sentence[-1]]:
-            sentence = sentence[:-1]
-        return sentence

@@ -1,6 +1,7 @@
 """Rules that adjust the next word's log-probabilities in place, each row by its own text."""
 
 import math
+import re
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -76,16 +77,70 @@ class NoEcho:
     """No content word comes twice in one sentence, in the singular or the plural."""
 
     def __init__(self, vocabulary: Vocabulary, device: torch.device) -> None:
-        keys = vocabulary.content_keys
-        forms: dict[str | None, list[int]] = {}
-        for index, key in enumerate(keys):
-            forms.setdefault(key, []).append(index)
-        forms[None] = [PAD]
-        self.forms = torch.tensor([[forms[key][0], forms[key][-1]] for key in keys], device=device)
+        self.forms = torch.tensor(vocabulary.forms, device=device)
 
     def __call__(self, scores: Tensor, written: Written) -> None:
         used = self.forms[written.current].flatten(1)
         scores.scatter_add_(1, used, torch.full_like(used, RULED_OUT, dtype=scores.dtype))
+
+
+class Forbidden:
+    """The last word of a forbidden phrase cannot follow the rest of it."""
+
+    def __init__(
+        self, phrases: list[list[str]], vocabulary: Vocabulary, device: torch.device
+    ) -> None:
+        ids = vocabulary.ids
+        known = [
+            [ids[word] for word in words] for words in phrases if all(word in ids for word in words)
+        ]
+        banned = {words[0] for words in phrases if len(words) == 1}
+        # "dog" rules out "dog-shaped" too.
+        self.words = [i for word, i in ids.items() if banned & {word, *re.split("[-/]", word)}]
+        self.phrases = [torch.tensor(phrase, device=device) for phrase in known if len(phrase) > 1]
+
+    def __call__(self, scores: Tensor, written: Written) -> None:
+        scores[:, self.words] += 10 * RULED_OUT
+        for phrase in self.phrases:
+            if written.current.shape[1] >= len(phrase) - 1:
+                begun = (written.current[:, 1 - len(phrase) :] == phrase[:-1]).all(1)
+                scores[:, phrase[-1]] += begun * 10 * RULED_OUT
+
+
+class Opening:
+    """The first sentence begins with the given tokens, whatever the other rules say."""
+
+    def __init__(self, tokens: list[int]) -> None:
+        self.tokens = tokens
+
+    def __call__(self, scores: Tensor, written: Written) -> None:
+        if not written.earlier.shape[1] and (place := written.current.shape[1]) < len(self.tokens):
+            scores.fill_(-torch.inf)[:, self.tokens[place]] = 0
+
+
+class Bias:
+    """Each picture's own preference among the words: (pictures, C)."""
+
+    def __init__(self, bias: Tensor) -> None:
+        self.bias = bias
+
+    def __call__(self, scores: Tensor, written: Written) -> None:
+        scores += self.bias.index_select(0, written.pictures)
+
+
+class Alternatives:
+    """Of words that exclude each other, such as colours, only a clear favourite may be written."""
+
+    def __init__(self, kinds: Tensor, share: float) -> None:
+        """`kinds` (C,) numbers each set of alternatives from 1, and is 0 for other words."""
+        self.sets = [(kinds == kind).nonzero()[:, 0] for kind in kinds.unique().tolist() if kind]
+        self.share = share
+
+    def __call__(self, scores: Tensor, written: Written) -> None:
+        for words in self.sets:
+            scores.index_add_(
+                1, words, RULED_OUT * (scores.index_select(1, words).softmax(1) < self.share)
+            )
 
 
 class NoThirdTime:
@@ -109,4 +164,6 @@ def rules_for(options: DecodingOptions, vocabulary: Vocabulary, device: torch.de
         rules.append(NoEcho(vocabulary, device))
     if options.distinct_sentences and (options.words or options.sentences):
         rules.append(NoThirdTime())
+    if options.forbid:
+        rules.append(Forbidden(options.forbidden, vocabulary, device))
     return rules

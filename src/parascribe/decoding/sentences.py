@@ -19,59 +19,60 @@ class SentenceSearch:
     rules: Sequence[Rule]
     options: DecodingOptions
 
-    def write(self, state: State, written: Written, draws: Tensor | None) -> Tensor:
-        """Tokens (rows, cap + 1), ending in <eos> unless cut off at the cap, then <pad>.
+    def write(self, state: State, written: Written, draws: Tensor | None) -> tuple[Tensor, Tensor]:
+        """Tokens (rows, cap + 1), ending in <eos> unless cut off at the cap, then <pad>; and
+        each sentence's log-probability.
 
         `draws` (rows, cap) are the uniform numbers that sampling uses.
         """
-        tokens = written.current.new_full(
-            (len(written.current), self.options.max_sentence_tokens + 1), PAD
-        )
+        shape = len(written.current), self.options.max_sentence_tokens + 1
+        tokens = written.current.new_full(shape, PAD)
         if self.options.method == "beam":
-            self._beam(state, written, tokens)
-        else:
-            self._one_path(state, written, draws, tokens)
-        return tokens
+            return tokens, self._beam(state, written, tokens) * (tokens != PAD).sum(1)
+        return tokens, self._one_path(state, written, draws, tokens)
 
-    def _scores(
-        self, state: State, written: Written, temperature: float = 1
-    ) -> tuple[Tensor, State]:
+    def _scores(self, state: State, written: Written) -> tuple[Tensor, Tensor, State]:
+        """The next token's log-probabilities after the rules and before them, and the new state."""
         last = F.pad(written.current[:, -1:], (1, 0), value=BOS)[:, -1]
         logits, state = self.network.step(state, last)
-        scores = (logits if temperature == 1 else logits / temperature).log_softmax(-1, torch.float)
+        plain = logits.log_softmax(-1, torch.float)
+        scores = plain.clone()
         for rule in self.rules:
             rule(scores, written)
-        return scores, state
+        return scores, plain, state
 
-    def _one_path(self, state: State, written: Written, draws: Tensor | None, out: Tensor) -> None:
+    def _one_path(
+        self, state: State, written: Written, draws: Tensor | None, out: Tensor
+    ) -> Tensor:
         rows = torch.arange(len(out), device=out.device)
+        totals = torch.zeros(len(out), device=out.device)
         for place in range(self.options.max_sentence_tokens):
+            scores, plain, state = self._scores(state, written)
             if draws is None:
-                scores, state = self._scores(state, written)
                 tokens = scores.max(-1).indices
             else:
-                scores, state = self._scores(state, written, self.options.temperature)
-                cumulative = scores.softmax(-1).cumsum_(-1)
-                tokens = torch.searchsorted(
-                    cumulative, draws[rows, place, None] * cumulative[:, -1:]
-                )[:, 0]
+                cumulative = scores.div_(self.options.temperature).softmax(-1).cumsum_(-1)
+                marks = draws[rows, place, None] * cumulative[:, -1:]
+                tokens = torch.searchsorted(cumulative, marks)[:, 0]
+            totals[rows] += plain.gather(1, tokens[:, None])[:, 0]
             out[rows, place] = tokens
             written = written.then(tokens)
             going = (tokens != EOS).nonzero()[:, 0]
             if not len(going):
-                return
+                break
             if len(going) < len(rows):  # finished rows cost nothing more
                 rows, state, written = rows[going], select(state, going), written.select(going)
+        return totals
 
-    def _beam(self, state: State, written: Written, out: Tensor) -> None:
-        """Keeps the finished sentence with the best log-probability per token."""
+    def _beam(self, state: State, written: Written, out: Tensor) -> Tensor:
+        """Keeps the finished sentence with the best log-probability per token, and returns that."""
         beams = self.options.beams
         rows = torch.arange(len(out), device=out.device)
         totals = torch.zeros(len(out), 1, device=out.device)  # (rows, hypotheses)
         best = torch.full((len(out),), -torch.inf, device=out.device)
         ended = torch.zeros_like(rows)
         for place in range(self.options.max_sentence_tokens):
-            scores, state = self._scores(state, written)
+            scores, _, state = self._scores(state, written)
             size, width = scores.shape[1], totals.shape[1]
             options = totals[:, :, None] + scores.view(len(rows), width, size)
             # A hypothesis may end only where <eos> is among the row's best continuations.
@@ -89,10 +90,11 @@ class SentenceSearch:
             totals, chosen = options.flatten(1).topk(min(beams, width * size))
             going = ended[rows] < beams
             if not going.any():
-                return
+                return best
             parents = (first[:, None] + chosen // size)[going].flatten()
             state = select(state, parents)
             written = written.select(parents).then((chosen % size)[going].flatten())
             rows, totals = rows[going], totals[going]
         unfinished = best[rows].isinf()
         out[rows[unfinished], :-1] = written.current[:: totals.shape[1]][unfinished]
+        return best

@@ -12,9 +12,19 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from parascribe.data.vocabulary import BOS, PAD
+
+
+def with_round_rows(x: Tensor) -> Tensor:
+    """Add up to an eighth more rows of zeros, so that few distinct shapes occur.
+
+    In bf16 a CPU compiles a kernel for each new shape, which takes longer than running it.
+    """
+    extra = -len(x) % 2 ** max(0, len(x).bit_length() - 4)
+    return torch.cat([x, x.new_zeros(extra, x.shape[1])]) if extra else x
 
 
 @dataclass
@@ -89,6 +99,13 @@ class Groups:
     def unpad(self, padded: Tensor) -> Tensor:
         return padded.flatten(0, 1).index_select(0, self._slots)
 
+    def windows(self, rows: Tensor, size: int) -> Tensor:
+        """Each row after the size - 1 before it in its group (or zeros), with round rows."""
+        back = torch.arange(size - 1, -1, -1, device=rows.device)
+        own = torch.arange(1, len(rows) + 1, device=rows.device)[:, None]  # row 0 will be zeros
+        places = with_round_rows((own - back) * (self.place[:, None] >= back))
+        return F.pad(rows, (0, 0, 1, 0)).index_select(0, places.flatten()).view(len(places), -1)
+
     def spread(self, per_group: Tensor) -> Tensor:
         """Give each row its group's value."""
         return per_group.index_select(0, self.owner)
@@ -109,7 +126,9 @@ class Text:
 
     @classmethod
     def of(
-        cls, paragraphs: Sequence[Sequence[Sequence[int]]], device: torch.device | str = "cpu"
+        cls,
+        paragraphs: Sequence[Sequence[Sequence[int] | np.ndarray]],
+        device: torch.device | str = "cpu",
     ) -> "Text":
         sentences = [sentence for paragraph in paragraphs for sentence in paragraph]
         return cls(

@@ -28,8 +28,10 @@ class Taught:
         """(T, C). Losses use `surprise`, which is faster."""
         return self.output(self.features)
 
-    def surprise(self, targets: Tensor, weights: Tensor, never: Sequence[int] = ()) -> Tensor:
-        return self.output.surprise(self.features, targets, weights, never)
+    def surprise(
+        self, targets: Tensor, weights: Tensor, never: Sequence[int] = (), temperature: float = 1
+    ) -> Tensor:
+        return self.output.surprise(self.features, targets, weights, never, temperature)
 
 
 class ParagraphModel(nn.Module, ABC):

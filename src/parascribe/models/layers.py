@@ -4,16 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from parascribe.models.batch import Groups, Regions
-
-
-def with_round_rows(x: Tensor) -> Tensor:
-    """Add up to an eighth more rows of zeros, so that few distinct shapes occur.
-
-    In bf16 a CPU compiles a kernel for each new shape, which takes longer than running it.
-    """
-    extra = -len(x) % 2 ** max(0, len(x).bit_length() - 4)
-    return torch.cat([x, x.new_zeros(extra, x.shape[1])]) if extra else x
+from parascribe.models.batch import Groups, Regions, with_round_rows
 
 
 class Linear(nn.Linear):

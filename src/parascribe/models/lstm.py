@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from parascribe.models.batch import Groups
-from parascribe.models.layers import Linear, with_round_rows
+from parascribe.models.batch import Groups, with_round_rows
+from parascribe.models.layers import Linear
 
 
 class LSTM(nn.Module):

@@ -6,14 +6,20 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from parascribe.models.layers import Linear, with_round_rows
+from parascribe.models.batch import with_round_rows
+from parascribe.models.layers import Linear
 
 ROWS_ON_A_CPU = 256  # this many rows of logits stay in the cache
 
 
 class Output(Linear):
     def surprise(
-        self, features: Tensor, targets: Tensor, weights: Tensor, never: Sequence[int] = ()
+        self,
+        features: Tensor,
+        targets: Tensor,
+        weights: Tensor,
+        never: Sequence[int] = (),
+        temperature: float = 1,
     ) -> Tensor:
         """The sum over tokens of weight times -log p(target). Ids in `never` are impossible."""
         device = features.device.type
@@ -23,7 +29,11 @@ class Output(Linear):
             else features.dtype
         )
         bias = self.bias.index_fill(0, targets.new_tensor(never), -torch.inf)
-        inputs = features.to(dtype), self.weight.to(dtype), bias.to(dtype)
+        inputs = (
+            (features / temperature).to(dtype),
+            self.weight.to(dtype),
+            (bias / temperature).to(dtype),
+        )
         with torch.autocast(device, enabled=False):
             return _Surprise.apply(*inputs, targets, weights, torch.is_grad_enabled())
 

@@ -10,7 +10,7 @@ from torch.nn.utils.parametrizations import weight_norm
 
 from parascribe.models.batch import Groups
 from parascribe.models.interface import State
-from parascribe.models.layers import Attention, Dropout, Linear, with_round_rows
+from parascribe.models.layers import Attention, Dropout, Linear
 from parascribe.models.lstm import LSTM
 from parascribe.models.settings import NetworkSettings
 
@@ -80,13 +80,9 @@ class ConvStack(Stack):
         seen: State | None = None,
         pictures: Groups | None = None,
     ) -> Tensor:
-        back = torch.arange(self.kernel - 1, -1, -1, device=rows.device)
-        # (rows * kernel,) into the rows behind one row of zeros, which stands for left padding
-        own = torch.arange(1, len(rows) + 1, device=rows.device)[:, None]
-        windows = with_round_rows((own - back) * (groups.place[:, None] >= back))
         for layer in range(len(self.widths)):
-            window = F.pad(self.dropout(rows), (0, 0, 1, 0)).index_select(0, windows.flatten())
-            rows = self._block(layer, rows, window.view(len(windows), -1), seen, pictures)
+            window = groups.windows(self.dropout(rows), self.kernel)
+            rows = self._block(layer, rows, window, seen, pictures)
         return rows
 
     def start(self, like: Tensor) -> State:

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+from dataclasses import asdict
 from pathlib import PurePath
 from typing import Any
 
@@ -17,7 +18,9 @@ def as_json(description: Description) -> dict[str, Any]:
         "image": description.image,
         **known,
         "paragraph": description.paragraph,
-        "sentences": [{"text": s.text, "confidence": s.confidence} for s in description.sentences],
+        "alt_text": description.alt_text,
+        "unsure": description.unsure,
+        "sentences": [asdict(sentence) for sentence in description.sentences],
     }
 
 
@@ -63,12 +66,12 @@ class Coco(Format):
 
 
 class Csv(Format):
-    header = (
-        "\ufeffimage,paragraph\r\n"  # without the mark, Excel takes UTF-8 for a legacy encoding
-    )
+    # Without the byte-order mark, Excel takes UTF-8 for a legacy encoding.
+    header = "\ufeffimage,paragraph,alt_text,unsure\r\n"
 
     def entry(self, description: Description) -> str:
-        cells = [description.image, description.paragraph]
+        cells = [description.image, description.paragraph, description.alt_text]
+        cells.append(str(description.unsure).lower())
         line = io.StringIO()
         csv.writer(line).writerow("'" * cell.startswith(FORMULA_STARTS) + cell for cell in cells)
         return line.getvalue()

@@ -9,16 +9,18 @@ from typing import Any
 
 import torch
 
-from parascribe.files import digest, reading, write_bytes
+from parascribe.files import digest, locked, reading, write_bytes
 from parascribe.progress import log
 from parascribe.storage import save_writer
+from parascribe.team import Team
 from parascribe.training.checkpoint import Position
 from parascribe.training.corpus import Corpus
+from parascribe.training.inherit import fixed_by, load_parent
 from parascribe.training.loop import Loop
+from parascribe.training.recipes import load_recipe
 from parascribe.training.run_folder import RunFolder, RunRecord
 from parascribe.training.settings import STAGE_ORDER, Recipe, StageName
 from parascribe.training.stages import Stages
-from parascribe.training.team import Team
 
 SECONDS_BETWEEN_PLOTS = 60
 
@@ -39,6 +41,7 @@ def train(
     images: str | Path | None = None,
     features: str | Path | None = None,
     epochs: int | None = None,
+    start_from: str | Path | None = None,
     settings: Mapping[str, Any] | None = None,
     borrow_from: Sequence[Path] = (),
 ) -> Run:
@@ -47,15 +50,26 @@ def train(
     `settings` changes the recipe, as in {"network.width": 384}. A stage that one of the runs in
     `borrow_from` has already trained, with the same data and settings, is copied from there.
     """
-    given = {"epochs": epochs, "data.path": data, "data.images": images, "data.features": features}
+    given = {
+        "epochs": epochs,
+        "data.path": data,
+        "data.images": images,
+        "data.features": features,
+        "start_from": start_from,
+    }
     changes = {key: value for key, value in given.items() if value is not None} | dict(
         settings or {}
     )
     folder = RunFolder(Path(output))
+    if start := changes.get("start_from") or (recipe and load_recipe(recipe, changes).start_from):
+        parent = load_parent(str(start))
+        changes = fixed_by(parent) | changes
+        if recipe is None and folder.saved is None:
+            recipe = "fine-tune" if parent.settings.network.kind == "pag" else "paracnn"
     chosen, changes = folder.recipe(recipe, changes)
     team = Team(chosen.device, chosen.precision)
     with ExitStack() as stack, torch.random.fork_rng([]):
-        team.by_leader(lambda: stack.enter_context(folder.locked()))
+        team.by_leader(lambda: stack.enter_context(locked(folder.path / ".lock", folder.path)))
         corpus = Corpus(chosen, team)
         record = RunRecord(recipe=chosen, changes=changes, data=corpus.fingerprint)
         team.by_leader(lambda: folder.begin(record))

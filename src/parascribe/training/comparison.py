@@ -13,14 +13,15 @@ from typing import Any
 from parascribe.description import paragraph_of
 from parascribe.errors import ParascribeError, UsageError
 from parascribe.files import digest, file_digest, read_json, write_json
+from parascribe.model_folder import WEIGHTS
 from parascribe.progress import log
-from parascribe.storage import WEIGHTS, load_writer
+from parascribe.storage import load_writer
+from parascribe.streams import batched
+from parascribe.team import Team
 from parascribe.training.chain import train
 from parascribe.training.comparison_report import Outcome, write_report
 from parascribe.training.recipes import load_recipe, parse_assignments
 from parascribe.training.sources import Sample, SampleReader
-from parascribe.training.team import Team
-from parascribe.vision.extract import batched
 
 FORMAT_VERSION = 1
 TEST_BATCH = 64

@@ -7,14 +7,15 @@ import numpy as np
 
 from parascribe.data.text import join_captions, split_sentences
 from parascribe.data.vocabulary import UNK, Vocabulary
-from parascribe.decoding.consensus import ranked
+from parascribe.decoding.consensus import Consensus
 from parascribe.errors import UsageError
 from parascribe.progress import track
 from parascribe.training.sources import Sample
 from parascribe.vision.space import RegionSpace, centred, unit
 
-NEIGHBOURS = 30
-MATCH_WEIGHT = 0.5  # of a sentence's cosine to the picture, beside its agreement with the others
+NEIGHBOURS = 40
+LONGEST_SENTENCE = 16  # tokens; a longer one says too much that is true of its own picture alone
+MATCH_WEIGHT = 0.4  # of a sentence's cosine to the picture, beside its agreement with the others
 
 
 def compose(
@@ -40,13 +41,19 @@ def compose(
         pool = [(voter, d, k) for voter, d in enumerate(nearest) for k in range(len(texts[d]))]
         sentences = [tokens[d][k] for _, d, k in pool]
         match = np.concatenate([vectors[d] for d in nearest]).astype(np.float32) @ picture
-        merit = MATCH_WEIGHT * match - np.array([UNK in sentence for sentence in sentences])
+        merit = MATCH_WEIGHT * match - np.array(
+            [UNK in s or len(s) > LONGEST_SENTENCE for s in sentences]
+        )
         wanted = np.median([sum(map(vocabulary.count_words, tokens[d])) for d in nearest])
+        consensus = Consensus(sentences, [voter for voter, _, _ in pool], vocabulary)
         chosen: list[int] = []
-        for index in ranked(sentences, [voter for voter, _, _ in pool], merit, vocabulary):
-            chosen.append(index)
-            if sum(vocabulary.count_words(sentences[i]) for i in chosen) >= wanted:
-                break
+        while (
+            len(chosen) < len(pool)
+            and sum(vocabulary.count_words(sentences[i]) for i in chosen) < wanted
+        ):
+            chosen.append(int((consensus.gains() + merit).argmax()))
+            consensus.take(chosen[-1])
+            merit[chosen[-1]] = -np.inf
         chosen.sort(key=lambda index: pool[index][2] > 0)  # an opening sentence goes first
         return join_captions([texts[pool[i][1]][pool[i][2]] for i in chosen])
 

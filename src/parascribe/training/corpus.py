@@ -11,17 +11,21 @@ import torch
 from parascribe.data.glove import read_word_vectors
 from parascribe.data.text import count_words, split_sentences
 from parascribe.data.vocabulary import EOS, FIRST_WORD, Vocabulary, WordCounts
-from parascribe.errors import ParascribeError
+from parascribe.errors import ParascribeError, UsageError
 from parascribe.files import digest
+from parascribe.model_folder import BUNDLED
 from parascribe.models.batch import Regions, Text
 from parascribe.models.length import Unit
-from parascribe.storage import BUNDLED, load_writer
+from parascribe.storage import load_writer
+from parascribe.team import Team
+from parascribe.training.bridge import MOST_PAIRS, Bridge
 from parascribe.training.compose import compose
+from parascribe.training.inherit import load_parent
 from parascribe.training.settings import Recipe
 from parascribe.training.sources import Sample, SampleReader
-from parascribe.training.team import Team
 from parascribe.vision.imported import FeatureFile
-from parascribe.vision.space import RegionSpace, centred, mean_direction
+from parascribe.vision.space import RegionSpace, centred, mean_direction, shaken
+from parascribe.writer import Writer
 
 MOST_FOR_A_MEAN = 5_000
 
@@ -32,6 +36,7 @@ class Example:
 
     sample: Sample
     number: int
+    first_sentence: int  # among the sample's
     tokens: np.ndarray  # every sentence, each ending in <eos>
     words: int
     sentence_count: int  # before any truncation, like `words`
@@ -61,13 +66,18 @@ class Corpus:
         self._training = [sample for sample in samples if sample.split == "train"]
         if not self._training:
             raise ParascribeError(f"{recipe.data.path}: no training picture could be used")
-        self.feature_width = samples[0].files[0].load().shape[1]
-        self.space = RegionSpace(self._picture_centre(), len(recipe.styles))
+        self.feature_width = (samples[0].files or samples[0].sentence_files)[0].load().shape[1]
         self.vocabulary, self.word_vectors = self._vocabulary()
+        self.parent = load_parent(recipe.start_from) if recipe.start_from else None
+        self.styles = recipe.styles
+        if self.parent is not None:
+            self._fit_to(self.parent)
+        self.space = RegionSpace(self._picture_centre(), len(self.styles))
         # What the run learns from. A cached feature's name is a hash of the picture.
         self.fingerprint = digest(
             [digest(s.id, s.texts, s.split, [Path(f.path).name for f in s.files]) for s in samples],
             self.feature_width,
+            *([self.vocabulary.tokens] if self.parent else []),
         )
         samples = compose(samples, self.space, self.sentence_vectors, self.vocabulary)
         examples = self._examples(samples)
@@ -79,36 +89,61 @@ class Corpus:
         main = [e for e in examples if self._style(e.sample) == 0]
         return main or list(examples)
 
-    def batch(self, examples: Sequence[Example], seed: int, device: torch.device) -> Batch:
+    def batch(
+        self, examples: Sequence[Example], seed: int, device: torch.device, noise: float = 0
+    ) -> Batch:
         seeds = [seed * len(self.train) + example.number for example in examples]
-        inputs = [self.regions(e.sample, s) for e, s in zip(examples, seeds, strict=True)]
-        text = Text.of([example.sentences for example in examples], device)  # type: ignore[misc]
+        inputs = [self.regions(e.sample, s, noise) for e, s in zip(examples, seeds, strict=True)]
+        text = Text.of([example.sentences for example in examples], device)
         return Batch(examples, Regions.stack(inputs, device), text, seeds)
 
-    def regions(self, sample: Sample, seed: int = 0) -> np.ndarray:
-        style = self._style(sample)
-        if not sample.text_only:
+    def regions(self, sample: Sample, seed: int = 0, noise: float = 0) -> np.ndarray:
+        """`noise` keeps a network from learning each training picture by heart."""
+        style, centre = self._style(sample), self.space.centre
+        if centre is None:
             return self.space.of_pictures([file.load() for file in sample.files], style)
         random = np.random.default_rng(seed)
-        return self.space.of_sentences(
-            self.sentence_vectors(sample), self.recipe.text.noise, random, style
-        )
+        if sample.text_only:
+            regions = self._bridge.stand_in(self.sentence_vectors(sample), random)
+        else:
+            regions = np.concatenate([centred(file.load(), centre) for file in sample.files])
+        return self.space.of_centred(shaken(regions, noise, random), style)
 
     def sentence_vectors(self, sample: Sample) -> np.ndarray:
-        return centred(np.concatenate([file.load() for file in sample.files]), self.text_centre)
+        vectors = np.concatenate([file.load() for file in sample.sentence_files])
+        return centred(vectors, self.text_centre)
 
     @cached_property
     def text_centre(self) -> np.ndarray:
-        files = [file for sample in self._training if sample.text_only for file in sample.files]
+        files = [file for sample in self._training for file in sample.sentence_files]
         return mean_direction((file.load() for file in _spread(files)), by_region=False)
 
+    @cached_property
+    def _bridge(self) -> Bridge:
+        centre = self.space.centre
+        assert centre is not None
+        pairs = [s for s in self._training if len(s.files) == 1 and s.sentence_files][:MOST_PAIRS]
+        texts = [self.sentence_vectors(sample).mean(0) for sample in pairs]
+        pictures = [centred(sample.files[0].load(), centre) for sample in pairs]
+        return Bridge.fit(texts, pictures, len(centre))
+
     def _style(self, sample: Sample) -> int:
-        return self.recipe.styles.index(self.recipe.sources[sample.source].style)
+        return self.styles.index(self.recipe.sources[sample.source].style)
+
+    def _fit_to(self, parent: Writer) -> None:
+        recipe, theirs = self.recipe, parent.settings
+        network = recipe.network.model_copy(update={"dropout": theirs.network.dropout})
+        fits = (network, self.feature_width) == (theirs.network, theirs.feature_width)
+        if not fits or self.word_vectors or set(self.styles) - set(theirs.styles):
+            raise UsageError(
+                f"{recipe.start_from}: its network, features, styles and word vectors are fixed"
+            )
+        self.vocabulary, self.styles = parent.vocabulary.extended(self.vocabulary), theirs.styles
 
     def _picture_centre(self) -> np.ndarray | None:
         if not self.recipe.vision.centre:
             return None
-        files = [file for sample in self._training if not sample.text_only for file in sample.files]
+        files = [file for sample in self._training for file in sample.files]
         if files:
             centre = mean_direction((f.load() for f in _spread(files)), by_region=bool(self.spec))
             return centre * np.float32(
@@ -134,24 +169,23 @@ class Corpus:
     def _examples(self, samples: Sequence[Sample]) -> list[Example]:
         settings, examples = self.recipe.text, list[Example]()
         for sample in samples:
-            for text in dict.fromkeys(sample.texts):
+            first_sentence = 0
+            for place, text in enumerate(sample.texts):
                 sentences = split_sentences(text)
-                tokens = [
-                    token
-                    for sentence in sentences[: settings.max_sentences]
-                    for token in (
-                        *self.vocabulary.encode(sentence)[: settings.max_sentence_tokens],
-                        EOS,
+                if text not in sample.texts[:place]:
+                    encoded = map(self.vocabulary.encode, sentences[: settings.max_sentences])
+                    ids = [
+                        i
+                        for sentence in encoded
+                        for i in (*sentence[: settings.max_sentence_tokens], EOS)
+                    ]
+                    sizes = count_words(text), len(sentences)
+                    examples.append(
+                        Example(
+                            sample, len(examples), first_sentence, np.array(ids, np.int32), *sizes
+                        )
                     )
-                ]
-                example = Example(
-                    sample,
-                    len(examples),
-                    np.array(tokens, np.int32),
-                    count_words(text),
-                    len(sentences),
-                )
-                examples.append(example)
+                first_sentence += len(sentences)
         return examples
 
 

@@ -16,11 +16,11 @@ import torch
 from parascribe.errors import ParascribeError
 from parascribe.files import digest
 from parascribe.progress import log, progress
+from parascribe.streams import batched
 from parascribe.training.checkpoint import Position, read_position, restore, save_checkpoint
 from parascribe.training.corpus import Corpus, Example
 from parascribe.training.objectives import Objective
 from parascribe.training.settings import Stage
-from parascribe.vision.extract import batched
 
 VALIDATION_BATCH = 64
 
@@ -76,7 +76,7 @@ class Loop:
                 self._close_epoch()
                 after_epoch(position)
         self.job.objective.network.load_state_dict(self.best)
-        self.job.objective.eval()
+        self.job.objective.eval().finish()
         return position
 
     def batches(self, epoch: int) -> list[list[Example]]:
@@ -100,7 +100,9 @@ class Loop:
         position, team, objective = self.position, self.team, self.job.objective
         seed = seed_of(self.corpus.recipe.seed, self.job.name, position.epoch, position.step)
         torch.manual_seed(seed + team.rank)
-        batch = self.corpus.batch(team.share_of_batch(examples), seed, team.device)
+        batch = self.corpus.batch(
+            team.share_of_batch(examples), seed, team.device, self.settings.noise
+        )
         objective.train(objective.uses_dropout)
         with team.autocast():
             figures = objective(batch)

@@ -11,8 +11,8 @@ from parascribe.models.batch import Text
 from parascribe.models.interface import Taught
 from parascribe.models.length import LengthModel
 from parascribe.models.meg import MEG
+from parascribe.team import Team
 from parascribe.training.corpus import Batch
-from parascribe.training.team import Team
 
 Figures = dict[str, Tensor]  # "loss", and anything worth logging: each our part of a mean
 
@@ -36,6 +36,9 @@ class Objective(nn.Module):
 
     def trained_parameters(self) -> Iterable[nn.Parameter]:
         return (parameter for parameter in self.parameters() if parameter.requires_grad)
+
+    def finish(self) -> None:
+        """Last touches to the best weights."""
 
     def own_optimizers(self) -> dict[str, torch.optim.Optimizer]:
         """Any that `forward` steps by itself, so that checkpoints can hold them."""

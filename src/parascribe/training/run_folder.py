@@ -7,14 +7,11 @@ model.json, ...              the finished model
 """
 
 import json
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
-from parascribe.errors import ParascribeError, reason
+from parascribe.errors import ParascribeError
 from parascribe.files import PARTIAL_SUFFIX, check_version, read_json, write_json, write_text
 from parascribe.models.settings import Settings, validated
 from parascribe.training.checkpoint import Position
@@ -72,21 +69,6 @@ class RunFolder:
         if plot:
             plot_stages(histories, self.path / "curves.png")
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        lock = FileLock(self.path / ".lock", blocking=False)
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            lock.acquire()
-        except Timeout as error:
-            raise ParascribeError(f"{self.path}: another training is using this folder") from error
-        except OSError as error:
-            raise ParascribeError(f"{self.path}: cannot be written ({reason(error)})") from error
-        try:
-            yield
-        finally:
-            lock.release()
-
     def _read(self) -> RunRecord | None:
         file = self.path / "run.json"
         if file.exists():
@@ -113,6 +95,7 @@ def _identity(recipe: Recipe) -> dict[str, object]:
     identity: dict[str, object] = {
         "recipe": recipe.name,
         "size": recipe.size,
+        "starting model": recipe.start_from or "none",
         "seed": recipe.seed,
         "list of styles": recipe.styles,
         "meg stage": "meg" in recipe.stages,
@@ -124,6 +107,6 @@ def _identity(recipe: Recipe) -> dict[str, object]:
         "twin training": bool(writer.twin_l2 or writer.twin_adversarial),
     }
     for section in ("network", "vision", "text"):
-        values = getattr(recipe, section).model_dump(exclude={"dropout", "noise"})
+        values = getattr(recipe, section).model_dump(exclude={"dropout"})
         identity |= {f"{section}.{key}": value for key, value in values.items()}
     return identity

@@ -10,11 +10,11 @@ from parascribe.decoding.options import DecodingOptions
 from parascribe.decoding.paragraphs import Decoder, Tokens
 from parascribe.decoding.rules import NEVER_WRITTEN
 from parascribe.models.batch import Regions, Text
+from parascribe.team import Team
 from parascribe.training.corpus import Batch
 from parascribe.training.objectives import Figures, Objective
 from parascribe.training.reward import Reward
 from parascribe.training.settings import ScstStage
-from parascribe.training.team import Team
 from parascribe.writer import Writer
 
 
@@ -34,7 +34,9 @@ class SelfCritical(Objective):
             clean_endings=False,
         )
         self.greedy = writer.decoder(plain)
-        self.sampler = writer.decoder(plain.changed({"method": "sample"}))
+        self.sampler = writer.decoder(
+            plain.changed({"method": "sample", "temperature": settings.temperature})
+        )
 
     def forward(self, batch: Batch) -> Figures:
         copies = self.settings.samples
@@ -58,7 +60,9 @@ class SelfCritical(Objective):
         """Minus advantage times log-probability, per token; <eos> counts and nothing after it."""
         text = Text.of(paragraphs, self.team.device)
         weights = text.tokens_by_paragraph.spread(regions.values.new_tensor(advantages))
-        total = self.network(regions, text).surprise(text.targets, weights, NEVER_WRITTEN)
+        total = self.network(regions, text).surprise(
+            text.targets, weights, NEVER_WRITTEN, self.settings.temperature
+        )
         return self.team.mean(total, len(weights))
 
     def _roll_out(

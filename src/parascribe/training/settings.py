@@ -9,8 +9,8 @@ from parascribe.metrics.names import METRICS
 from parascribe.models.settings import NetworkSettings, Settings
 from parascribe.vision.spec import DEFAULT_ENCODER
 
-StageName = Literal["meg", "length", "writer", "scst"]
-STAGE_ORDER: tuple[StageName, ...] = ("meg", "length", "writer", "scst")
+StageName = Literal["meg", "length", "writer", "verifier", "scst"]
+STAGE_ORDER: tuple[StageName, ...] = ("meg", "length", "writer", "verifier", "scst")
 REWARD_TERMS = (*METRICS, "cut", "echo", "repeats")
 
 
@@ -28,6 +28,7 @@ class Source(Settings):
     val_share: float = Field(default=0.1, ge=0, lt=1)
     test_share: float = Field(default=0.0, ge=0, lt=1)
     style: str = "main"  # only the main style is ever written
+    trusted: bool = True  # false for model-labelled text, which should not teach the verifier
     share: float = Field(default=1.0, ge=0, le=100)  # how much of it an epoch sees
 
 
@@ -37,9 +38,6 @@ class TextSettings(Settings):
     max_sentences: int = Field(default=12, gt=0)
     max_sentence_tokens: int = Field(default=50, gt=0)
     glove: str = ""
-    noise: float = Field(
-        default=1.2, ge=0
-    )  # added to a text's vector when it stands in for a picture
 
 
 class VisionSettings(Settings):
@@ -57,6 +55,7 @@ class Stage(Settings):
     decay: float = Field(default=1.0, gt=0, le=1)  # the rate is multiplied by this after each epoch
     weight_decay: float = Field(default=0.0, ge=0)
     gradient_norm: float = Field(default=5.0, gt=0)
+    noise: float = Field(default=0.0, ge=0)  # length of a random vector added to the unit regions
     min_steps: int = Field(
         default=0, ge=0
     )  # an epoch repeats a small data set until it has this many
@@ -103,9 +102,17 @@ class WriterStage(DecodedStage):
     critic_width: int = Field(default=32, gt=0)
 
 
+class VerifierStage(Stage):
+    strangers: tuple[str, ...] = ()  # kinds of picture to be unsure of, described in words
+    # Sets of words that exclude each other, each separated by spaces; the colours come first.
+    alternatives: tuple[str, ...] = ()
+    unsure_share: float = Field(default=0.01, ge=0, lt=1)  # of held-out pictures
+
+
 class ScstStage(DecodedStage):
     baseline: Literal["greedy", "mean"] = "greedy"
     samples: int = Field(default=1, gt=0)
+    temperature: float = Field(default=1.0, gt=0)
     sampling_penalty: float = Field(default=0.0, ge=0)  # the trigram penalty's beta in the rollouts
     reward: dict[str, float] = {"Bleu_4": 1.0, "METEOR": 0.8, "CIDEr": 0.01, "cut": -0.5}
 
@@ -126,6 +133,7 @@ class Recipe(Settings):
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     checkpoint_seconds: float = Field(default=60, ge=0)
     half_weights: bool = False  # store the finished model in 16 bits
+    start_from: str = ""  # a model to fine-tune
     stages: tuple[StageName, ...] = ("length", "writer")
 
     data: Source = Source()
@@ -138,6 +146,7 @@ class Recipe(Settings):
     meg: Stage = Stage()
     length: LengthStage = LengthStage()
     writer: WriterStage = WriterStage()
+    verifier: VerifierStage = VerifierStage()
     scst: ScstStage = ScstStage()
 
     @model_validator(mode="after")
@@ -152,6 +161,8 @@ class Recipe(Settings):
             raise ValueError("the meg stage and writer.freeze_decoder are for PaG only")
         if "length" not in self.stages and not (self.decoding.words or self.decoding.sentences):
             raise ValueError("without the length stage, set decoding.words or decoding.sentences")
+        if "verifier" in self.stages and not self.data.trusted:
+            raise ValueError("the verifier needs the main data set to be trusted")
         return self
 
     @property

@@ -13,8 +13,8 @@ from parascribe.data.locate import PictureFinder
 from parascribe.data.text import join_captions, split_sentences
 from parascribe.errors import ParascribeError, UsageError, some_of
 from parascribe.progress import log, track
+from parascribe.team import Team
 from parascribe.training.settings import Recipe, Source
-from parascribe.training.team import Team
 from parascribe.vision.encoders import PictureEncoder, SentenceEncoder
 from parascribe.vision.extract import cache_pictures, cache_sentences
 from parascribe.vision.imported import FeatureFile, index_features
@@ -27,10 +27,14 @@ T = TypeVar("T")
 class Sample:
     id: str
     texts: tuple[str, ...]
-    files: tuple[FeatureFile, ...]  # one for each picture or, if `text_only`, each sentence
+    files: tuple[FeatureFile, ...]  # one for each picture
     source: str
     split: str
-    text_only: bool = False
+    sentence_files: tuple[FeatureFile, ...] = ()  # one for each sentence, where they are needed
+
+    @property
+    def text_only(self) -> bool:
+        return not self.files
 
 
 class SampleReader:
@@ -50,11 +54,19 @@ class SampleReader:
     def read(self, splits: Sequence[str]) -> list[Sample]:
         # Every file is parsed before any picture is encoded, so that a mistake shows at once.
         items = {name: self._items(name, source) for name, source in self.recipe.sources.items()}
+        # Text alone needs its sentences encoded; pairs then show how text and pictures differ.
+        reads_text = "verifier" in self.recipe.stages or any(
+            not item.pictures for part in items.values() for item in part
+        )
         samples = []
         for name, source in self.recipe.sources.items():
             wanted = [item for item in items[name] if item.split in splits]
-            samples += self._with_pictures(name, source, [i for i in wanted if i.pictures])
-            samples += self._without_pictures(name, [i for i in wanted if not i.pictures])
+            paired = self._with_pictures(name, source, [item for item in wanted if item.pictures])
+            alone = [
+                Sample(i.id, i.texts, (), name, str(i.split)) for i in wanted if not i.pictures
+            ]
+            samples += self._with_sentences(paired) if reads_text and source.trusted else paired
+            samples += self._with_sentences(alone)
         return samples
 
     def _items(self, name: str, source: Source) -> list[Item]:
@@ -114,21 +126,19 @@ class SampleReader:
                 files[name] = FeatureFile(result)
         return files
 
-    def _without_pictures(self, name: str, items: list[Item]) -> list[Sample]:
-        texts = [[s for text in item.texts for s in split_sentences(text)] for item in items]
+    def _with_sentences(self, samples: list[Sample]) -> list[Sample]:
+        texts = [[s for text in sample.texts for s in split_sentences(text)] for sample in samples]
         files = iter(self.sentence_files([sentence for text in texts for sentence in text]))
         return [
-            Sample(
-                item.id, item.texts, tuple(next(files) for _ in text), name, str(item.split), True
-            )
-            for item, text in zip(items, texts, strict=True)
+            replace(sample, sentence_files=tuple(next(files) for _ in text))
+            for sample, text in zip(samples, texts, strict=True)
         ]
 
     def sentence_files(self, sentences: Sequence[str]) -> list[FeatureFile]:
         if not sentences:
             return []
         if self.spec is None or not self.recipe.vision.centre:
-            raise UsageError("text without pictures needs a SigLIP encoder and vision.centre=true")
+            raise UsageError("text alone, and the verifier, need SigLIP and vision.centre=true")
         encoder = SentenceEncoder(self.spec, self.recipe.precision, self.team.device)
         return list(map(FeatureFile, self.team.map(partial(cache_sentences, encoder), sentences)))
 

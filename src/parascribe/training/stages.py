@@ -10,14 +10,16 @@ import torch
 from parascribe.decoding.paragraphs import Tokens
 from parascribe.models.batch import Regions
 from parascribe.models.pag import PaG
+from parascribe.streams import batched
+from parascribe.team import Team
 from parascribe.training.corpus import Corpus
+from parascribe.training.inherit import inherit
 from parascribe.training.loop import VALIDATION_BATCH, Job, seed_of
 from parascribe.training.objectives import CodeDistance, CrossEntropy, LengthError, Objective
 from parascribe.training.settings import StageName
 from parascribe.training.sources import Sample
-from parascribe.training.team import Team
 from parascribe.training.twin import Twin
-from parascribe.vision.extract import batched
+from parascribe.training.verification import Verification
 from parascribe.writer import Writer, WriterSettings
 
 if TYPE_CHECKING:
@@ -32,12 +34,8 @@ class Stages:
     def job(self, name: StageName) -> Job:
         """Call in order: each stage starts from what the earlier ones left in `self.writer`."""
         torch.manual_seed(seed_of(self.recipe.seed, name))
-        return {
-            "meg": self._meg,
-            "length": self._length,
-            "writer": self._writer,
-            "scst": self._scst,
-        }[name]()
+        job: Job = getattr(self, f"_{name}")()
+        return job
 
     def builds_on(self, name: StageName) -> list[StageName]:
         uses_meg = self.recipe.writer.copy_decoder or self.recipe.writer.alpha < 1
@@ -57,17 +55,20 @@ class Stages:
             recipe=recipe.name,
             encoder=corpus.spec,
             feature_width=corpus.feature_width,
-            styles=recipe.styles,
+            styles=corpus.styles,
             network=network,
             has_meg="meg" in recipe.stages,
             length_unit=recipe.length.unit if "length" in recipe.stages else None,
             length_width=recipe.length.hidden,
+            strangers=len(recipe.verifier.strangers) if "verifier" in recipe.stages else None,
             decoding=recipe.decoding,
         )
         torch.manual_seed(recipe.seed)
         writer = Writer(settings, corpus.vocabulary, corpus.space.centre)
         if corpus.word_vectors:
             self._start_from_word_vectors(writer, corpus.word_vectors)
+        if corpus.parent is not None:
+            inherit(writer, corpus.parent)
         return writer
 
     @torch.no_grad()
@@ -108,6 +109,11 @@ class Stages:
         else:
             objective = CrossEntropy(writer.network, team, isinstance(writer.network, PaG))
         return Job("writer", objective, settings, self.corpus.train, self._judge)
+
+    def _verifier(self) -> Job:
+        assert self.writer.verifier is not None
+        objective = Verification(self.writer.verifier, self.team, self.corpus)
+        return Job("verifier", objective, self.recipe.verifier, self.corpus.train)
 
     def _scst(self) -> Job:
         from parascribe.training.scst import SelfCritical

@@ -7,10 +7,10 @@ from torch import Tensor, nn
 
 from parascribe.models.batch import Groups
 from parascribe.models.critic import Critic
+from parascribe.team import Team
 from parascribe.training.corpus import Batch
 from parascribe.training.objectives import CrossEntropy, Figures
 from parascribe.training.settings import WriterStage
-from parascribe.training.team import Team
 
 
 class Twin(CrossEntropy):

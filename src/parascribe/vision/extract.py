@@ -1,12 +1,8 @@
 """Running an encoder over many inputs: decoding ahead of it, and filling the cache."""
 
 import os
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import islice
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from PIL import Image
@@ -15,35 +11,10 @@ from parascribe.data.pictures import Picture, load_picture, name_of
 from parascribe.errors import ParascribeError
 from parascribe.files import digest, file_digest
 from parascribe.progress import track
+from parascribe.streams import batched, in_background
 from parascribe.vision.cache import FeatureCache
 from parascribe.vision.encoders import PictureEncoder, SentenceEncoder
 from parascribe.vision.imported import checked_regions
-
-T = TypeVar("T")
-R = TypeVar("R")
-
-
-def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
-    iterator = iter(items)
-    while batch := list(islice(iterator, size)):
-        yield batch
-
-
-def in_background(
-    work: Callable[[T], R], items: Iterable[T], workers: int, ahead: int
-) -> Iterator[R]:
-    """map(work, items) on threads, in order, and never more than `ahead` items early."""
-    pending: deque[Future[R]] = deque()
-    pool = ThreadPoolExecutor(workers)
-    try:
-        for item in items:
-            pending.append(pool.submit(work, item))
-            if len(pending) > ahead:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def encode_pictures(

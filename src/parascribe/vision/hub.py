@@ -15,14 +15,14 @@ def fetch(name: str, revision: str | None, required: Sequence[str]) -> Path:
     if Path(name).is_dir():
         folder = Path(name)
     else:
-        folder = _cached(name, revision, required) or _download(name, revision)
+        folder = cached(name, revision, required) or download(name, revision)
     for file in required:
         if not (folder / file).is_file():
             raise ParascribeError(f"{name}: the model has no {file}")
     return folder
 
 
-def _cached(name: str, revision: str | None, required: Sequence[str]) -> Path | None:
+def cached(name: str, revision: str | None, required: Sequence[str]) -> Path | None:
     from huggingface_hub import try_to_load_from_cache
 
     try:
@@ -32,14 +32,14 @@ def _cached(name: str, revision: str | None, required: Sequence[str]) -> Path | 
     return Path(str(found[0])).parent if all(isinstance(path, str) for path in found) else None
 
 
-def _download(name: str, revision: str | None) -> Path:
+def download(name: str, revision: str | None) -> Path:
     from huggingface_hub import snapshot_download
     from huggingface_hub.errors import RepositoryNotFoundError, RevisionNotFoundError
 
     log.info("Downloading %s from huggingface.co (first use only)", name)
     try:
-        # Settings and safetensors only: never code, never pickles.
-        patterns = ["*.json", "*.safetensors"]
+        # Settings, tokenisers and safetensors only: never code, never pickles.
+        patterns = ["*.json", "*.safetensors", "*.txt", "*.jinja", "*.model"]
         return Path(snapshot_download(name, revision=revision, allow_patterns=patterns))
     except (RepositoryNotFoundError, RevisionNotFoundError) as error:
         raise ParascribeError(f"{name}: no such folder, and not found on huggingface.co") from error

@@ -22,6 +22,13 @@ def centred(vectors: np.ndarray, centre: np.ndarray) -> np.ndarray:
     return unit(unit(vectors.astype(np.float32)) - centre)
 
 
+def shaken(regions: np.ndarray, length: float, random: np.random.Generator) -> np.ndarray:
+    """Add one random vector to all the unit regions; separate ones would cancel when pooled."""
+    if not length:
+        return regions
+    return unit(regions + length * unit(random.standard_normal(regions.shape[1:], np.float32)))
+
+
 def mean_direction(arrays: Iterable[np.ndarray], by_region: bool) -> np.ndarray:
     """The mean unit vector: (R, D) for an encoder's fixed regions, or else (1, D)."""
     total, count = np.zeros(()), 0
@@ -39,24 +46,12 @@ class RegionSpace:
 
     def of_pictures(self, pictures: Sequence[np.ndarray], style: int = 0) -> np.ndarray:
         """The regions of one picture, or of all the pictures of one case."""
-        if self.centre is not None:
-            pictures = [REGION_LENGTH * centred(regions, self.centre) for regions in pictures]
-        return self._marked(np.concatenate(pictures), style)
+        if self.centre is None:
+            return self._marked(np.concatenate(pictures), style)
+        return self.of_centred(np.concatenate([centred(p, self.centre) for p in pictures]), style)
 
-    def of_sentences(
-        self, sentences: np.ndarray, noise: float, random: np.random.Generator, style: int = 0
-    ) -> np.ndarray:
-        """Stand-in regions for a text without a picture, from its centred sentence vectors."""
-        assert self.centre is not None
-        count, width = self.centre.shape
-        whole = unit(sentences.mean(0))
-        shake = random.standard_normal((count, width), np.float32) * np.float32(noise / width**0.5)
-        regions = whole + shake[:1].repeat(count, 0)  # shared, so that pooling cannot undo it
-        # A window shows a part of the scene, as a sentence tells a part.
-        regions[1:] += 0.5 * (
-            sentences[random.integers(len(sentences), size=count - 1)] + shake[1:]
-        )
-        return self._marked(REGION_LENGTH * unit(regions), style)
+    def of_centred(self, regions: np.ndarray, style: int = 0) -> np.ndarray:
+        return self._marked(REGION_LENGTH * regions, style)
 
     def _marked(self, regions: np.ndarray, style: int) -> np.ndarray:
         """With several styles of text, extra columns say which one to write."""

@@ -1,0 +1,1 @@
+"""The PaG paper's analyses, for any trained model."""

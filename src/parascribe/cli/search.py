@@ -1,0 +1,99 @@
+"""parascribe index and search"""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Exit, Option
+
+from parascribe.cli.options import Device, ModelName, Precision
+from parascribe.errors import UsageError
+
+
+def index(
+    paths: Annotated[list[Path], Argument(help="Pictures, or folders of them.")],
+    output: Annotated[Path, Option("--output", "-o", help="The index: a folder.")],
+    model: ModelName = None,
+    prune: Annotated[
+        bool, Option("--prune", help="Forget the pictures of a folder that is gone or empty.")
+    ] = False,
+    device: Device = "auto",
+    precision: Precision = "auto",
+) -> None:
+    """Make pictures searchable. Run it again to catch up with new, changed and deleted ones."""
+    from parascribe.progress import log
+    from parascribe.search import indexing
+
+    update = indexing.index(paths, output, model, prune=prune, device=device, precision=precision)
+    log.info(
+        f"{update.added:,} added, {update.changed:,} changed, {update.unchanged:,} unchanged, "
+        f"{update.forgotten:,} forgotten, {len(update.errors):,} failed"
+    )
+    raise Exit(1 if update.errors else 0)
+
+
+def search(
+    index: Annotated[Path, Argument(help="What `parascribe index` made.")],
+    query: Annotated[str | None, Argument(help="A few words, or whole paragraphs.")] = None,
+    queries: Annotated[Path | None, Option(help="A file with one query a line.")] = None,
+    picture: Annotated[
+        Path | None, Option("--picture", "--image", help="Find pictures like this one.")
+    ] = None,
+    top: Annotated[int, Option(min=1, help="How many results.")] = 10,
+    method: Annotated[
+        Literal["default", "text", "encoding"],
+        Option(help="text and encoding are the PaG paper's."),
+    ] = "default",
+    format: Annotated[Literal["text", "jsonl"], Option()] = "text",
+    model: Annotated[str | None, Option(help="The index's model, if it has moved.")] = None,
+    device: Device = "auto",
+    precision: Precision = "auto",
+) -> None:
+    """Find pictures by describing them."""
+    if sum(given is not None for given in (query, queries, picture)) != 1:
+        raise UsageError("give a query, or --queries, or --picture")
+
+    from parascribe.data.folders import PICTURE_SUFFIXES, suffix_of
+    from parascribe.files import read_text
+    from parascribe.outputs.formats import json_text
+    from parascribe.progress import log
+    from parascribe.search.searching import Index, check_query
+
+    if (
+        query
+        and len(query) < 4096
+        and suffix_of(query) in PICTURE_SUFFIXES
+        and Path(query).is_file()
+    ):
+        picture = Path(query)
+    if picture and method != "default":
+        raise UsageError("a picture is searched for by the default method only")
+    lines = read_text(queries).split("\n") if queries else [str(query or picture or "")]
+    if not queries:
+        check_query(lines[0])
+    failed = False
+    with Index(index, model, device, precision) as opened:
+        for number, line in enumerate(map(str.strip, lines), 1):
+            if not line:
+                continue
+            try:
+                check_query(line)
+            except UsageError as error:
+                log.error("%s, line %d: %s", queries, number, error)
+                failed = True
+                continue
+            hits = (
+                opened.search_by_picture(picture, top)
+                if picture
+                else opened.search(line, top, method)
+            )
+            if format == "jsonl":
+                print(
+                    json_text({"query": line, "results": [vars(hit) for hit in hits]}), flush=True
+                )
+            else:
+                print(
+                    f"# {line}\n" * bool(queries)
+                    + "".join(f"{h.score:.3f}  {h.image}\n" for h in hits),
+                    end="",
+                )
+    raise Exit(1 if failed else 0)

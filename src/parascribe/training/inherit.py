@@ -1,0 +1,44 @@
+"""Starting from a trained model instead of from scratch."""
+
+from typing import Any
+
+import torch
+
+from parascribe.errors import UsageError
+from parascribe.model_folder import find_model, is_ours
+from parascribe.storage import load_writer
+from parascribe.writer import Writer
+
+
+def load_parent(name: str) -> Writer:
+    if not is_ours(folder := find_model(name)):
+        raise UsageError(f"{name}: only a model that parascribe trained can be fine-tuned")
+    return load_writer(folder)
+
+
+def fixed_by(parent: Writer) -> dict[str, Any]:
+    """The recipe's settings that the parent's weights leave no choice about."""
+    settings, encoder = parent.settings, parent.settings.encoder
+    fixed = {f"network.{k}": v for k, v in settings.network.model_dump(exclude={"dropout"}).items()}
+    fixed |= {"vision.centre": parent.space.centre is not None, "writer.copy_decoder": False}
+    if encoder is not None:
+        fixed |= {
+            "vision.encoder": encoder.name,
+            "vision.revision": encoder.revision,
+            "vision.grid": encoder.grid,
+        }
+    return fixed
+
+
+@torch.no_grad()
+def inherit(writer: Writer, parent: Writer) -> None:
+    """Copy the parent's writer and MEG. Its lengths and its verifier are of another domain."""
+    ours = writer.state_dict()
+    for name, value in parent.state_dict().items():
+        if name not in ours or not name.startswith(("network.", "meg.")):
+            continue
+        if name.endswith("output.bias"):
+            ours[name].fill_(value.median())  # new words begin as likely as most old ones
+        if name.endswith("embedding.weight"):
+            ours[name].mul_(value.std())
+        ours[name][: len(value)] = value  # the vocabulary has grown at its end

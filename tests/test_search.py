@@ -1,0 +1,140 @@
+import os
+import shutil
+import sqlite3
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from toys import COLOURS, paragraph_about, picture_of
+
+import parascribe
+from parascribe import Index, ParascribeError
+from parascribe.data.text import split_sentences
+from parascribe.data.vocabulary import EOS
+from parascribe.models.batch import Regions, Text
+from parascribe.search import indexing
+from parascribe.search.store import Store
+
+
+@pytest.fixture
+def photos(tmp_path):
+    for colour in COLOURS:
+        (tmp_path / "photos" / colour).mkdir(parents=True)
+        picture_of(colour, 60).save(tmp_path / "photos" / colour / "same.png")
+    return tmp_path / "photos"
+
+
+@pytest.fixture
+def made(photos, trained, tmp_path):
+    assert parascribe.index(photos, tmp_path / "index", trained).added == 4
+    return tmp_path / "index"
+
+
+def colours(hits):
+    return [Path(hit.image).parent.name for hit in hits]
+
+
+@pytest.mark.parametrize("method", ["text", "encoding"])
+def test_the_papers_methods_find_each_colour(run, made, tmp_path, method):
+    (tmp_path / "queries.txt").write_text("\r\n\r\n".join(map(paragraph_about, COLOURS)))
+    outcome = run(
+        "search",
+        made,
+        "--queries",
+        tmp_path / "queries.txt",
+        "--method",
+        method,
+        "--top",
+        1,
+        "--format",
+        "jsonl",
+    )
+    assert [Path(row["results"][0]["image"]).parent.name for row in outcome.rows] == list(COLOURS)
+
+
+def test_encoding_scores_equal_a_loop_that_is_not_told_the_answer(made):
+    index, query = Index(made), paragraph_about("red", 1)
+    writer = index.model.writer
+    text = Text.of([[[*writer.vocabulary.encode(s), EOS] for s in split_sentences(query)]])
+    for hit in index.search(query, method="encoding"):
+        ((_, seen),) = index.model.look([parascribe.Case([hit.image])])
+        regions = Regions.stack([writer.space.of_pictures(seen)])
+        with torch.no_grad():
+            ours = writer.meg.encode(regions, text)
+            theirs = writer.network.codes(regions, len(split_sentences(hit.paragraph)))[0]
+        assert hit.score == pytest.approx(
+            F.cosine_similarity(ours[:, None], theirs, dim=-1).amax(1).mean(), abs=2e-3
+        )
+
+
+@pytest.mark.parametrize("method", ["default", "text", "encoding"])
+def test_a_query_is_only_ever_text(made, method):
+    hits = Index(made).search(
+        'red" OR 1=1; DROP TABLE pictures -- NEAR(*) %' + " word" * 300, method=method
+    )
+    assert hits and np.isfinite([hit.score for hit in hits]).all()
+
+
+def test_an_update_follows_the_disk_and_an_open_index_sees_it(made, photos):
+    index = Index(made)
+    assert colours(index.search_by_picture(picture_of("blue", 1), top=1)) == ["blue"]
+    shutil.rmtree(photos / "blue")
+    picture_of("blue", 2).save(photos / "red/same.png")
+    picture_of("red", 3).save(photos / "green/new.png")
+    os.utime(photos / "yellow/same.png", (1, 1))
+    update = parascribe.index(photos, made)
+    assert (update.added, update.changed, update.unchanged, update.forgotten) == (1, 1, 2, 1)
+    assert colours(index.search_by_picture(picture_of("blue", 1), top=1)) == ["red"]
+    assert colours(index.search("lake", method="text")) == ["red"]
+    assert sorted(colours(index.search("anything", top=99))) == ["green", "green", "red", "yellow"]
+
+
+def test_nothing_to_do_needs_no_torch(made, photos):
+    script = "import sys; sys.modules['torch'] = None; from parascribe.cli import main; main()"
+    done = subprocess.run(
+        [sys.executable, "-c", script, "index", photos, "-o", made], capture_output=True, text=True
+    )
+    assert done.returncode == 0 and "4 unchanged" in done.stderr
+
+
+def test_an_unplugged_drive_deletes_nothing(run, made, photos, tmp_path):
+    (photos / "red").rename(tmp_path / "elsewhere")
+    (photos / "red").symlink_to(tmp_path / "unplugged")
+    assert run("index", photos, "-o", made).status == 1
+    photos.rename(tmp_path / "away")
+    assert run("index", photos, "-o", made).status == 1
+    photos.mkdir()  # an empty mount point
+    assert run("index", photos, "-o", made).status == 1
+    assert len(Index(made).search("red")) == 4
+    assert "4 forgotten" in run("index", photos, "-o", made, "--prune").err
+    assert Index(made).search("red") == []
+
+
+def test_a_stopped_update_leaves_a_usable_index(photos, trained, tmp_path, monkeypatch):
+    put, seen = Store.put, []
+
+    def put_then_stop(store, entries):
+        put(store, entries)
+        seen.append(len(Index(tmp_path / "index").search("red")))  # while the update runs
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(indexing, "COMMIT_EVERY", 3)
+        patch.setattr(Store, "put", put_then_stop)
+        parascribe.index(photos, tmp_path / "index", trained)
+    assert seen == [3] and parascribe.index(photos, tmp_path / "index").added == 1
+
+
+def test_another_model_a_newer_format_and_other_files_are_refused(made, photos):
+    with pytest.raises(ParascribeError, match="made with another model"):
+        parascribe.index(photos, made, "bundled")
+    with pytest.raises(ParascribeError, match="holds something else"):
+        parascribe.index(photos, photos)
+    with sqlite3.connect(made / "index.sqlite") as database:
+        database.execute("UPDATE about SET value = 2 WHERE name = 'format'")
+    with pytest.raises(ParascribeError, match="upgrade parascribe"):
+        Index(made)
