@@ -7,12 +7,14 @@ import numpy as np
 import pytest
 import torch
 from toys import EXAMPLES, picture_of
+from transformers import SiglipModel
 
 from parascribe import ParascribeError
 from parascribe.data.pictures import load_picture
 from parascribe.vision.encoders import PictureEncoder, SentenceEncoder
 from parascribe.vision.extract import cache_pictures
 from parascribe.vision.imported import FeatureFile, index_features
+from parascribe.vision.space import unit
 from parascribe.vision.spec import DEFAULT_ENCODER, EncoderSpec
 
 REGIONS = np.arange(15, dtype=np.float32).reshape(3, 5)
@@ -76,7 +78,16 @@ def test_real_siglip_matches_transformers_and_shares_a_space_with_text():
     regions = encoder.encode(photos).astype(np.float32)
     pixels = torch.tensor(np.array(photos[0])).permute(2, 0, 1)[None] / 127.5 - 1
     assert regions.shape == (2, 10, 768)
-    assert np.allclose(regions[0, 0], encoder.network(pixels).pooler_output[0], atol=0.01)
+    theirs = SiglipModel.from_pretrained(spec.folder()).requires_grad_(False)
+    assert np.allclose(regions[0, 0], theirs.vision_model(pixels).pooler_output[0], atol=0.01)
+    assert (unit(PictureEncoder(spec).encode(photos).astype(np.float32)) * unit(regions)).sum(
+        -1
+    ).min() > 0.99
+    ids = torch.tensor(
+        [[260, 4333, 269, 1712] + [1] * 60]
+    )  # transformers' tokens for this sentence
+    ours = SentenceEncoder(spec, "fp32", "cpu").encode(["The sky is blue."])
+    assert np.allclose(ours, theirs.text_model(ids).pooler_output, atol=0.01)
     sentences = SentenceEncoder(spec).encode(["A cat.", "A rocket on its launch pad."])
     assert (regions[:, 0] @ sentences.T).argmax(1).tolist() == [0, 1]
 

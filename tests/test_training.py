@@ -12,6 +12,7 @@ from toys import (
     COLOURS,
     TINY,
     as_flags,
+    make_features,
     make_pictures,
     paragraph_about,
     picture_of,
@@ -358,3 +359,32 @@ def test_fine_tuning_keeps_what_the_parent_knew_and_adds_words(trained, tiny, tm
         parascribe.load(tmp_path / "run").describe(picture_of("red", 99)).paragraph
         == "Sample is redish."
     )
+
+
+@pytest.mark.parametrize(("recipe", "width"), [("pag-meg-scst", 2048), ("paracnn-full", 4096)])
+def test_the_papers_can_be_rerun_at_their_size(run, tmp_path, recipe, width):
+    data = make_features(tmp_path / "stanford", width, count=16)
+    (glove := tmp_path / "glove.txt").write_text(
+        "".join(
+            f"{word}{' 0.1' * 299} {n}\n"
+            for n, word in enumerate(["the", "picture", "is", "red", "a"])
+        )
+    )
+    given = [data / "paragraphs_v1.json", "--features", data / "features"]
+    flags = [
+        "--size",
+        "paper",
+        "--epochs",
+        1,
+        "--set",
+        "decoding.max_sentence_tokens=6",
+        *["--set", f"text.glove={glove}"] * (width == 2048),
+    ]
+    assert (
+        "6 test pictures"
+        in run("compare", given[0], recipe, *given[1:], *flags, "-o", tmp_path / "out").out
+    )
+    model = tmp_path / "out/runs" / recipe
+    assert load_writer(model).settings.network.width == 512
+    for name in ["lengths", "retrieval"] + ["reconstruct"] * (width == 2048):
+        assert run("analyze", name, *given, "--model", model).status == 0

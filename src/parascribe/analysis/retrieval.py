@@ -22,6 +22,7 @@ from parascribe.search.entries import sentence_codes
 from parascribe.search.likeness import Likeness
 from parascribe.search.paper_methods import EncodingMethod, TextMethod
 from parascribe.streams import batched
+from parascribe.vision.space import unit
 
 CUTOFFS = (1, 5, 10, 15, 20, 50, 100)
 SAMPLES = 3
@@ -113,14 +114,10 @@ def measure_retrieval(
 
     scores: dict[str, np.ndarray] = {}
     if model.encoder is not None and (likeness := Likeness(model)).reads_text:
-        regions = np.stack([likeness.regions(views[0]) for views in raw])
-        vectors = np.stack(list(map(likeness.vector, regions)))
-        scores["default"] = np.stack(
-            [
-                vectors @ likeness.probe(s) + likeness.region_bonus(s, regions)
-                for s in likeness.sentences(queries)
-            ]
-        )
+        regions = unit(np.stack([views[0] for views in raw]))
+        vectors = likeness.vectors(regions)
+        read = map(likeness.of_text, track(queries, "Reading the queries", len(queries)))
+        scores["default"] = np.stack([vectors @ q.probe + q.region_bonus(regions) for q in read])
     for describer in (model, *others):
         if (describer.writer.settings.encoder, describer.writer.settings.feature_width) != (
             model.writer.settings.encoder,

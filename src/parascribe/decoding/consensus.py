@@ -8,7 +8,7 @@ from parascribe.data.vocabulary import FIRST_WORD, Vocabulary
 
 ORDERS = 3
 REPEATED_WORDS = 0.3  # the cost of saying nothing new at all
-REPEATED_TRIGRAM = 0.04
+REPEATED_TRIGRAM = 0.2
 
 
 class Consensus:

@@ -38,7 +38,7 @@ class Draft:
     vocabulary: Vocabulary
     options: DecodingOptions
     kept: list[Tokens] = field(default_factory=list)
-    fluency: list[float] = field(default_factory=list)  # of each kept: log-probability a token
+    log_probabilities: list[float] = field(default_factory=list)  # of each kept sentence
     texts: set[str] = field(default_factory=set)
     last_tried: Tokens = ()
     words: int = 0
@@ -54,7 +54,7 @@ class Draft:
                 return
             self.texts.add(text)
         self.kept.append(sentence)
-        self.fluency.append(log_probability / len(sentence))
+        self.log_probabilities.append(log_probability)
         self.words += self.vocabulary.count_words(sentence)
         self.fruitless = 0
 
@@ -64,7 +64,8 @@ class Draft:
             sentence = self.last_tried
             while len(sentence) > 1 and self.vocabulary.dangles[sentence[-1]]:
                 sentence = sentence[:-1]
-            self.kept, self.fluency = [sentence], [-math.log(len(self.vocabulary))]
+            self.kept = [sentence]
+            self.log_probabilities = [-len(sentence) * math.log(len(self.vocabulary))]
 
     @property
     def done(self) -> bool:

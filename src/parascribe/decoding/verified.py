@@ -20,22 +20,19 @@ from parascribe.models.verifier import Verifier
 TEMPERATURE = 0.7
 SENTENCES_PER_DRAFT = 6
 LONGEST_SENTENCE = 18
-LEAST_SUPPORT = 0.4  # a word with less is never written
-SUPPORT_WEIGHT = 1.2
-CHANCE_WEIGHT = 1.0
-CLEAR_FAVOURITE = 0.6  # the share that one colour needs among all colours
+LEAST_SUPPORT = 0.45  # a word with less is never written
+LEAST_COLOUR_CHANCE = 0.8  # most paragraphs say "white" of something, which is no evidence
+SUPPORT_WEIGHT = 2.0
+CHANCE_WEIGHT = 1.5
+CLEAR_FAVOURITE = 0.5  # the share that one colour needs among all colours
 
 # Choosing: what each is worth beside a sentence's agreement with the other drafts.
-WORD_CHANCE = 0.5
-CONFIDENCE = 0.2
-FLUENCY = 0.15
-WEAKEST_WORD = 0.1
-UNHEARD = (0.15, 0.05, 0.15, 0.05)  # for each new phrase, by kind
-GUESS = 0.1  # for each colour, number and the like
-PARAPHRASE = 1.0  # for each unit of cosine to a chosen sentence, past NEAR
-NEAR = 0.6
+CONFIDENCE = 1.0
+WORD_CHANCE = 0.7
+PARAPHRASE = 3.0  # for each unit of cosine to a chosen sentence, past NEAR
+NEAR = 0.7
 OVERSHOOT = 0.02  # for each word past the length
-WORTH_SAYING = -0.3
+WORTH_SAYING = -0.35
 
 
 @dataclass
@@ -45,7 +42,6 @@ class _Candidates:
     drafts: Sequence[Draft]
     tokens: list[Tokens]
     confidence: np.ndarray
-    merit: np.ndarray
     vectors: np.ndarray
     chances: np.ndarray  # (C,)
     unfamiliar: bool
@@ -90,6 +86,7 @@ class VerifiedDecoder:
             SUPPORT_WEIGHT * support
             + CHANCE_WEIGHT * chances
             + RULED_OUT * (support < math.log(LEAST_SUPPORT))
+            + RULED_OUT * ((verifier.alternatives == 1) & (chances < LEAST_COLOUR_CHANCE))
         )
         rules: list[Rule] = [Bias(bias), Alternatives(verifier.alternatives, CLEAR_FAVOURITE)]
         lengths = [Length(SENTENCES_PER_DRAFT, "sentences")] * len(regions)
@@ -97,30 +94,27 @@ class VerifiedDecoder:
         groups = [drafts[start : start + copies] for start in range(0, len(drafts), copies)]
         tokens = [[sentence for draft in group for sentence in draft.kept] for group in groups]
 
-        text = Text.of(tokens, regions.values.device)
-        vectors = verifier.reader(text)
-        clues = verifier.clues(regions, support, text, vectors)
-        confidence = verifier.confidence(clues)
-        merit = (
-            CONFIDENCE * confidence
-            + FLUENCY
-            * confidence.new_tensor([value for draft in drafts for value in draft.fluency])
-            + WEAKEST_WORD * clues[:, 2]
-            - verifier.phrases.unheard(text) @ confidence.new_tensor(UNHEARD)
-            - GUESS * text.words.sum((verifier.alternatives[text.targets] > 0).float())
-        )
+        confidence, vectors = self._judge(regions, support, groups)
 
         def by_picture(values: Tensor) -> list[np.ndarray]:
             return [part.cpu().numpy() for part in values.split(list(map(len, tokens)))]
 
         parts = (
             by_picture(confidence),
-            by_picture(merit),
             by_picture(vectors),
             chances.cpu().numpy(),
         )
         return list(
             map(_Candidates, groups, tokens, *parts, verifier.is_unfamiliar(regions).tolist())
+        )
+
+    def _judge(
+        self, regions: Regions, support: Tensor, groups: Sequence[Sequence[Draft]]
+    ) -> tuple[Tensor, Tensor]:
+        tokens = [[sentence for draft in group for sentence in draft.kept] for group in groups]
+        logs = [value for group in groups for draft in group for value in draft.log_probabilities]
+        return self.verifier.judge(
+            regions, support, Text.of(tokens, support.device), support.new_tensor(logs)
         )
 
     def _choose(self, found: _Candidates, length: Length) -> list[Sentence]:
@@ -136,7 +130,9 @@ class VerifiedDecoder:
         words = np.array([count_words(text) for text in texts])
         confidence = found.confidence * (not found.unfamiliar)
         consensus = Consensus(found.tokens, voters, self.vocabulary, WORD_CHANCE * found.chances)
-        merit = found.merit - 10 * (confidence < least)  # the doubtful come last, if at all
+        merit = CONFIDENCE * found.confidence - 10 * (
+            confidence < least
+        )  # the doubtful come last, if at all
         nearest, chosen = np.zeros(len(texts)), list[Sentence]()
         while np.isfinite(merit).any() and not _is_long_enough(
             chosen, length, slack=0 if self.asked else 3
@@ -146,14 +142,15 @@ class VerifiedDecoder:
                 room = length.amount + 2 - sum(count_words(sentence.text) for sentence in chosen)
                 gains -= OVERSHOOT * np.maximum(0, words - room)
             if not chosen:  # the main subject comes first
-                gains += opens * (100 if self.plain.opening else 1)
+                gains += 100 * opens * (bool(self.plain.opening) | (confidence >= least / 2))
             elif self.plain.opening:
                 gains -= 100 * opens
             best = int(gains.argmax())
-            doubtful = bool(least) and bool(
-                confidence[best] < least or (chosen and gains[best] < WORTH_SAYING)
-            )
-            if doubtful and drops and (chosen or not self.plain.opening):
+            doubtful = bool(confidence[best] < least)
+            if drops and chosen and (doubtful or gains[best] < WORTH_SAYING):
+                break
+            # A lone, fairly likely sentence, marked as doubtful, is more use than none.
+            if drops and confidence.max() < least / 3 and not self.plain.opening:
                 break
             chosen.append(Sentence(str(texts[best]), round(float(confidence[best]), 3), doubtful))
             consensus.take(best)
@@ -165,14 +162,11 @@ class VerifiedDecoder:
         self, regions: Regions, paragraph: list[Sentence], length: Length, seed: int
     ) -> list[Sentence]:
         """More was asked for than was drawn: the rest comes from plain decoding, marked."""
-        (tokens,) = self.plain.write(regions, [length], [seed])
+        (draft,) = self.plain.draft(regions, [length], [seed])
         support = self.verifier.support(self.verifier.mentions(regions).sigmoid())
-        text = Text.of([tokens], regions.values.device)
-        confidence = self.verifier.confidence(
-            self.verifier.clues(regions, support, text, self.verifier.reader(text))
-        )
+        confidence, _ = self._judge(regions, support, [[draft]])
         said, more = {sentence.text for sentence in paragraph}, list[Sentence]()
-        for sentence, value in zip(self.plain.texts(tokens), confidence.tolist(), strict=True):
+        for sentence, value in zip(self.plain.texts(draft.kept), confidence.tolist(), strict=True):
             if sentence not in said and not _is_long_enough(paragraph + more, length):
                 more.append(Sentence(sentence, round(value, 3), doubtful=True))
         return more

@@ -6,14 +6,20 @@ from torch import Tensor, nn
 
 from parascribe.models.batch import Regions, Text
 from parascribe.models.layers import Dropout, Linear
+from parascribe.models.lens import Lens
 from parascribe.models.phrases import Phrases
 from parascribe.models.settings import Shape
 
 DETECTOR_WIDTH = 384
 READER_WIDTH = 192
 PROTOTYPES = 256
-TOPICS = 512
 CLUES = 4
+# A drawn sentence can match its picture and still be false, in ways that people's sentences never
+# show. These weigh the match, its words' support, its log-probability, unheard pairs and triples
+# of words, and colours. docs/model-card.md says how they were fitted.
+TRUTH_WEIGHTS = (0.44, 0.42, 0.12, -0.69, -0.51, -0.79)
+TRUTH_BIAS = 1.74
+BROKEN = 0.45  # the factor for each triple of tokens that nobody has written
 
 
 class SentenceReader(nn.Module):
@@ -38,12 +44,10 @@ class Verifier(nn.Module):
     # Set after training, by training/verification.py.
     is_content: Tensor  # (C,) grammar words claim nothing
     usual_chance: Tensor  # (C,) a word's mean chance over the pictures whose text does have it
-    calibration: Tensor  # (CLUES + 1,) a logistic regression from clues to confidence
+    calibration: Tensor  # (CLUES + 1,) a logistic regression from clues to a match
     prototypes: Tensor  # (PROTOTYPES, D) the kinds of picture that it was trained on
     strangers: Tensor  # (K, D) descriptions of kinds that it cannot describe
     alternatives: Tensor  # (C,) numbers the sets of words that exclude each other
-    text_centre: Tensor  # (1, D) the mean sentence, and
-    topics: Tensor  # (TOPICS, D) typical sentences, both for search
     limits: Tensor  # (2,) the least likeness to a prototype, and the most to a stranger
 
     def __init__(self, shape: Shape, features: int, strangers: int) -> None:
@@ -56,6 +60,7 @@ class Verifier(nn.Module):
             Linear(DETECTOR_WIDTH, shape.vocabulary),
         )
         self.reader = SentenceReader(shape.vocabulary, features)
+        self.lens = Lens(features)  # kept here because it too is learnt from sentence vectors
         self.phrases = Phrases(shape.vocabulary)
         self.register_buffer("is_content", torch.zeros(shape.vocabulary))
         self.register_buffer("usual_chance", torch.ones(shape.vocabulary))
@@ -63,8 +68,6 @@ class Verifier(nn.Module):
         self.register_buffer("prototypes", torch.zeros(PROTOTYPES, features))
         self.register_buffer("strangers", torch.zeros(strangers, features))
         self.register_buffer("alternatives", torch.zeros(shape.vocabulary, dtype=torch.long))
-        self.register_buffer("text_centre", torch.zeros(1, features))
-        self.register_buffer("topics", torch.zeros(TOPICS, features))
         self.register_buffer("limits", torch.zeros(2))
 
     def mentions(self, regions: Regions) -> Tensor:
@@ -86,8 +89,25 @@ class Verifier(nn.Module):
         mean = text.words.sum(words) / text.words.sum(self.is_content[text.targets]).clamp(min=1)
         return torch.stack([cosines[:, 0], cosines.amax(1), text.words.pad(words).amin(1), mean], 1)
 
-    def confidence(self, clues: Tensor) -> Tensor:
-        return (clues @ self.calibration[:-1] + self.calibration[-1]).sigmoid()
+    def match(self, clues: Tensor) -> Tensor:
+        """(S,) the log-odds that a sentence was written for this picture and not for another."""
+        return clues @ self.calibration[:-1] + self.calibration[-1]
+
+    def judge(
+        self, regions: Regions, support: Tensor, text: Text, log_probability: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """For sentences that the writer drew: the chance that each is true, and its vector."""
+        read, words, unheard = self.reader(text), text.words, self.phrases.unheard(text)
+        signs = [
+            self.match(self.clues(regions, support, text, read)),
+            words.sum(support[text.tokens_by_paragraph.owner, text.targets]),
+            log_probability,
+            *unheard[:, :2].T,
+            words.sum((self.alternatives[text.targets] == 1).float()),
+        ]
+        truth = (torch.stack(signs, 1) @ read.new_tensor(TRUTH_WEIGHTS) + TRUTH_BIAS).sigmoid()
+        # Forbidding a word can wreck the sentence that was leading to it: "a large is in the sky".
+        return truth * BROKEN ** unheard[:, 2], read
 
     def likeness(self, regions: Regions) -> Tensor:
         """(B, 2) to the nearest prototype, and to the nearest stranger."""

@@ -10,6 +10,7 @@ from parascribe.model import Model
 from parascribe.models.batch import Regions
 from parascribe.models.pag import PaG
 from parascribe.search.likeness import Likeness
+from parascribe.vision.space import unit
 from parascribe.writer import Writer
 
 
@@ -27,11 +28,11 @@ class EntryMaker:
         inputs = [self.writer.space.of_pictures([picture]) for picture in pictures]
         paragraphs = self.writer.write(inputs, self.decoder)
         codes = sentence_codes(self.writer, inputs, [len(paragraph) for paragraph in paragraphs])
-        regions = list(map(self.likeness.regions, pictures))
+        regions = unit(np.stack(pictures))
         return list(
             zip(
                 map(paragraph_of, paragraphs),
-                map(self.likeness.vector, regions),
+                self.likeness.vectors(regions),
                 regions,
                 codes,
                 strict=True,

@@ -86,13 +86,17 @@ def model_of(store: Store, name: str | Path | None) -> Path:
     return folder
 
 
+def stamp_of(path: str) -> str:
+    status = Path(path).stat()
+    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+
+
 def _find(roots: Sequence[str], prune: bool, update: Update) -> dict[str, str]:
     """Each picture's stamp."""
     walk, found = Walk(), {}
     for path in walk.pictures(root for root in roots if not prune or Path(root).exists()):
         try:
-            status = Path(path).stat()
-            found[path] = f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+            found[path] = stamp_of(path)
         except OSError as error:
             walk.errors.append(f"{path}: {reason(error)}")
     walk.report()

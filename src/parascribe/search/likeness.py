@@ -1,27 +1,43 @@
-"""The default ranking: how alike a query's sentences and a picture's regions are in SigLIP's space.
+"""The default ranking: how alike a query and a picture are in SigLIP's space.
 
-Both sides are centred. A picture that is near to every sentence (a hub) is marked down, and the
-best candidates are then judged again by each sentence's best-matching region.
+A query is read sentence by sentence, so it may be of any length, and once as a whole, as far as
+the encoder reads. A picture that is near to every sentence (a hub) is marked down. The best
+candidates then gain from each sentence's best-matching region.
 """
 
 import textwrap
-from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import torch
 
 from parascribe.data.text import split_sentences
 from parascribe.errors import UsageError
 from parascribe.model import Model
 from parascribe.model_folder import BUNDLED
+from parascribe.models.lens import Lens
 from parascribe.storage import load_writer
 from parascribe.streams import batched
 from parascribe.vision.encoders import SentenceEncoder
-from parascribe.vision.space import centred, unit
+from parascribe.vision.space import unit
 
-HUB_NEIGHBOURS = 8
-HUB_WEIGHT = 0.5
+WHOLE_WEIGHT = 0.7
+HUB_WEIGHT = 0.45
 REGION_WEIGHT = 0.25
+CHARACTERS_READ = 250  # about the encoder's 64 tokens
+
+
+@dataclass(frozen=True)
+class Query:
+    probe: np.ndarray  # (D + 1,) times a row of `vectors`, the first-round score
+    sentences: np.ndarray | None = None  # (S, D)
+
+    def region_bonus(self, regions: np.ndarray) -> np.ndarray:
+        """What each candidate's regions (candidates, R, D) add to its score."""
+        assert self.sentences is not None
+        best = (regions @ self.sentences.T).max(1).mean(1)
+        return REGION_WEIGHT * best / np.linalg.norm(self.sentences.mean(0))
 
 
 class Likeness:
@@ -30,63 +46,33 @@ class Likeness:
         self.encoder, self.writer = model.encoder, model.writer
         self.reads_text = self.encoder.family == "siglip"
 
-    @cached_property
-    def _language(self) -> tuple[np.ndarray, np.ndarray]:
-        """The mean sentence (1, D) and typical sentences (K, D), both uncentred."""
-        writer, spec = self.writer, self.encoder.spec
-        if writer.verifier is None:  # the bundled model's serve any model with the same encoder
-            writer = load_writer(BUNDLED)
-        theirs = writer.settings.encoder
-        if writer.verifier is None or theirs is None or theirs.revision != spec.revision:
-            nothing = np.zeros((1, self.writer.settings.feature_width), np.float32)
-            return nothing, nothing
-        return writer.verifier.text_centre.cpu().numpy(), writer.verifier.topics.cpu().numpy()
+    def vectors(self, regions: np.ndarray) -> np.ndarray:
+        """What an index scans, from unit regions (B, R, D): each picture, then its hubness."""
+        return self._lens(torch.from_numpy(regions).to(self._lens.shift.device)).cpu().numpy()
+
+    def of_picture(self, raw: np.ndarray) -> Query:
+        return Query(np.append(self.vectors(unit(raw)[None])[0, :-1], np.float32(0)))
+
+    def of_text(self, text: str) -> Query:
+        if not self.reads_text:
+            raise UsageError(f"{self.encoder.spec.name} cannot read text; use --method text")
+        parts = [part for s in split_sentences(text) for part in textwrap.wrap(s, CHARACTERS_READ)]
+        texts = parts + [" ".join(parts)[: 2 * CHARACTERS_READ]] * (len(parts) > 1)
+        encoded = np.concatenate([self._reader.encode(batch) for batch in batched(texts, 8)])
+        vectors = unit(encoded.astype(np.float32))
+        sentences, whole = vectors[: len(parts)], vectors[-1]
+        direction = unit(unit(sentences.mean(0)) + WHOLE_WEIGHT * whole)
+        return Query(np.append(direction, np.float32(-HUB_WEIGHT)), sentences)
 
     @cached_property
-    def _sentence_encoder(self) -> SentenceEncoder:
+    def _reader(self) -> SentenceEncoder:
         return SentenceEncoder(self.encoder.spec, self.encoder.precision, self.encoder.device)
 
-    def regions(self, raw: np.ndarray) -> np.ndarray:
-        centre = self.writer.space.centre
-        return unit(raw) if centre is None else centred(raw, centre)
-
-    def vector(self, regions: np.ndarray) -> np.ndarray:
-        """What the index scans: the whole picture, then its hubness."""
-        nearest = np.sort(self._language[1] @ regions[0])[-HUB_NEIGHBOURS:]
-        return np.append(regions[0], nearest.mean())
-
-    def sentences(self, queries: Sequence[str]) -> list[np.ndarray]:
-        """Each query's centred sentence vectors, (S, D). A query may be of any length."""
-        if not self.reads_text:
-            raise UsageError(
-                f"{self.encoder.spec.name} cannot read text; search with --method text"
-            )
-        parts = [
-            [piece for s in split_sentences(query) for piece in _pieces(s)] for query in queries
-        ]
-        flat = [sentence for part in parts for sentence in part]
-        vectors = np.concatenate(
-            [self._sentence_encoder.encode(batch) for batch in batched(flat, 8)]
-        )
-        return np.split(
-            centred(vectors, self._language[0]), np.cumsum([len(part) for part in parts])[:-1]
-        )
-
-    @staticmethod
-    def probe(sentences: np.ndarray) -> np.ndarray:
-        """Multiplied with `vector`, this gives the first-round score."""
-        return np.append(unit(sentences.mean(0)), -HUB_WEIGHT).astype(np.float32)
-
-    @staticmethod
-    def region_bonus(sentences: np.ndarray, regions: np.ndarray) -> np.ndarray:
-        """(S, D) and (candidates, R, D) to what is added to each candidate's score."""
-        return (
-            REGION_WEIGHT
-            * (regions @ sentences.T).max(1).mean(1)
-            / np.linalg.norm(sentences.mean(0))
-        )
-
-
-def _pieces(sentence: str) -> list[str]:
-    """The encoder reads 64 tokens, so a longer sentence goes in parts."""
-    return textwrap.wrap(sentence, 200)
+    @cached_property
+    def _lens(self) -> Lens:
+        """The bundled model's serves any model with the same encoder."""
+        writer = self.writer if self.writer.verifier else load_writer(BUNDLED)
+        spec = writer.settings.encoder
+        if writer.verifier is None or spec is None or spec.revision != self.encoder.spec.revision:
+            return Lens(self.writer.settings.feature_width)
+        return writer.verifier.lens

@@ -17,7 +17,7 @@ from parascribe.describer import Case
 from parascribe.errors import ParascribeError, UsageError
 from parascribe.model import Model
 from parascribe.search.indexing import model_of
-from parascribe.search.likeness import Likeness
+from parascribe.search.likeness import Likeness, Query
 from parascribe.search.paper_methods import EncodingMethod, TextMethod
 from parascribe.search.store import Store, unpacked
 
@@ -67,8 +67,7 @@ class Index:
         if method not in get_args(Method):
             raise UsageError(f"method {method}: choose default, text or encoding")
         if method == "default" and self.likeness.reads_text:
-            sentences = self.likeness.sentences([query])[0]
-            return self.rank(self.likeness.probe(sentences), sentences, top)
+            return self.rank(self.likeness.of_text(query), top)
         with self._lock, self.store.transaction():
             self._refresh(top)
             rows, ranker = self._paper_method("encoding" if method == "encoding" else "text")
@@ -82,26 +81,26 @@ class Index:
         ((_, seen),) = self.model.look([Case([picture])])
         if isinstance(seen, ParascribeError):
             raise seen
-        return self.rank(np.append(self.likeness.regions(seen[0])[0], np.float32(0)), None, top)
+        return self.rank(self.likeness.of_picture(seen[0]), top)
 
-    def rank(self, probe: np.ndarray, sentences: np.ndarray | None, top: int) -> list[Hit]:
+    def rank(self, query: Query, top: int) -> list[Hit]:
         """Scan every vector in half precision, then score the best again in full."""
         with self._lock, self.store.transaction():
             self._refresh(top)
             if not (alive := len(self._vectors) - len(self._free)):
                 return []
-            rough = torch.mv(self._vectors, torch.from_numpy(probe).half()).index_fill_(
+            rough = torch.mv(self._vectors, torch.from_numpy(query.probe).half()).index_fill_(
                 0, self._free, -torch.inf
             )
             rows = rough.topk(min(alive, max(SHORTLIST, top))).indices.tolist()
-            scores = self._vectors[rows].float().numpy() @ probe
-            if sentences is not None:
+            scores = self._vectors[rows].float().numpy() @ query.probe
+            if query.sentences is not None:
                 blobs = (
                     self.store.query("SELECT regions FROM features WHERE row = ?", row)[0][0]
                     for row in rows
                 )
-                regions = np.stack([unpacked(blob, sentences.shape[1]) for blob in blobs])
-                scores += self.likeness.region_bonus(sentences, regions)
+                regions = np.stack([unpacked(blob, len(query.probe) - 1) for blob in blobs])
+                scores += query.region_bonus(regions)
             hits = map(self._hit, rows, scores)
             return sorted(hits, key=lambda hit: (-hit.score, hit.image))[:top]
 

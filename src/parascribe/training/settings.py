@@ -106,7 +106,8 @@ class VerifierStage(Stage):
     strangers: tuple[str, ...] = ()  # kinds of picture to be unsure of, described in words
     # Sets of words that exclude each other, each separated by spaces; the colours come first.
     alternatives: tuple[str, ...] = ()
-    unsure_share: float = Field(default=0.01, ge=0, lt=1)  # of held-out pictures
+    # How far, in cosine, beyond the oddest held-out pictures the model is still willing to write.
+    leeway: float = Field(default=0.08, ge=0)
 
 
 class ScstStage(DecodedStage):

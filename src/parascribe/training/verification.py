@@ -8,15 +8,18 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from parascribe.models.batch import Text
-from parascribe.models.verifier import PROTOTYPES, TOPICS, Verifier
+from parascribe.models.verifier import PROTOTYPES, Verifier
 from parascribe.streams import batched
 from parascribe.team import Team
 from parascribe.training.corpus import Batch, Corpus, Example
+from parascribe.training.fitting import k_means, logistic_regression
+from parascribe.training.lens import fit_lens
 from parascribe.training.objectives import Figures, Objective
 from parascribe.vision.space import centred
 
 READER_WEIGHT = 100.0  # brings the reader's loss to the size of the detector's
 MOST_EXAMPLES = 6000
+ODDEST = 0.005  # the share of held-out pictures
 
 
 class Verification(Objective):
@@ -72,7 +75,7 @@ class Verification(Objective):
         self._calibrate_confidence()
         self._learn_what_is_familiar()
         self._learn_phrases()
-        self._learn_topics()
+        fit_lens(self.network.lens, list(dict.fromkeys(e.sample for e in self.corpus.train)))
 
     def _learn_phrases(self) -> None:
         verifier, vocabulary, phrases = self.network, self.corpus.vocabulary, self.network.phrases
@@ -82,14 +85,6 @@ class Verification(Objective):
         phrases.is_topic.copy_(verifier.is_content.bool() & (verifier.alternatives != 1))
         for part in batched(self._trusted(self.corpus.train), 1000):
             phrases.learn(Text.of([example.sentences for example in part], self.team.device))
-
-    def _learn_topics(self) -> None:
-        samples = dict.fromkeys(e.sample for e in _some(self._trusted(self.corpus.train)))
-        vectors = np.concatenate([self.corpus.sentence_vectors(sample) for sample in samples])
-        self.network.text_centre.copy_(torch.from_numpy(self.corpus.text_centre))
-        self.network.topics.copy_(
-            _k_means(torch.from_numpy(vectors[:: len(vectors) // 15_000 + 1]), TOPICS)
-        )
 
     @staticmethod
     def _trusted(examples: Sequence[Example]) -> list[Example]:
@@ -128,7 +123,7 @@ class Verification(Objective):
             ):
                 clues.append(verifier.clues(batch.regions[rows], support[rows], batch.text, read))
                 labels.append(torch.full_like(clues[-1][:, 0], label))
-        verifier.calibration.copy_(_logistic_regression(torch.cat(clues), torch.cat(labels)))
+        verifier.calibration.copy_(logistic_regression(torch.cat(clues), torch.cat(labels)))
 
     def _learn_what_is_familiar(self) -> None:
         verifier, corpus, settings = self.network, self.corpus, self.corpus.recipe.verifier
@@ -151,36 +146,14 @@ class Verification(Objective):
         wholes = torch.cat(
             [b.regions.values[:, 0, : verifier.features] for b in self._batches(others)]
         )
-        verifier.prototypes.copy_(_k_means(F.normalize(wholes), PROTOTYPES))
+        verifier.prototypes.copy_(k_means(F.normalize(wholes), PROTOTYPES))
         likeness = torch.cat(
             [verifier.likeness(b.regions) for b in self._batches(list(unseen.values()))]
         )
         familiar, strange = likeness.unbind(1)
-        share = settings.unsure_share / 2
-        verifier.limits.copy_(
-            torch.stack([familiar.quantile(share), (strange - familiar).quantile(1 - share)])
-        )
+        least, most = familiar.quantile(ODDEST), (strange - familiar).quantile(1 - ODDEST)
+        verifier.limits.copy_(torch.stack([least - settings.leeway, most + settings.leeway]))
 
 
 def _some(examples: Sequence[Example]) -> Sequence[Example]:
     return examples[:: len(examples) // MOST_EXAMPLES + 1]
-
-
-def _logistic_regression(clues: Tensor, labels: Tensor) -> Tensor:
-    """Weights and then the bias, by Newton's method with a little shrinkage."""
-    inputs = F.pad(clues, (0, 1), value=1).double()
-    weights = inputs.new_zeros(inputs.shape[1])
-    shrinkage = 0.1 * torch.eye(len(weights), device=inputs.device)
-    for _ in range(25):
-        chances = (inputs @ weights).sigmoid()
-        curvature = (inputs.T * (chances * (1 - chances))) @ inputs + shrinkage
-        weights += torch.linalg.solve(curvature, inputs.T @ (labels - chances) - 0.1 * weights)
-    return weights.float()
-
-
-def _k_means(points: Tensor, count: int) -> Tensor:
-    centres = points[torch.linspace(0, len(points) - 1, count).long()]
-    for _ in range(10):
-        nearest = (points @ centres.T).argmax(1)
-        centres = F.normalize((1e-3 * centres).index_add(0, nearest, points))
-    return centres

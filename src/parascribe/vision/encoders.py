@@ -1,8 +1,10 @@
 """Frozen encoders: a picture becomes regions, and a sentence a vector in the same space."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,9 +19,8 @@ from parascribe.errors import ParascribeError, UsageError, reason
 from parascribe.files import read_json
 from parascribe.hardware import DTYPES, pick_device, pick_precision
 from parascribe.vision.hub import quiet_transformers
+from parascribe.vision.siglip import TextTower, VisionTower
 from parascribe.vision.spec import EncoderSpec
-
-_VISION_TOWERS = {"siglip": "SiglipVisionModel", "clip": "CLIPVisionModel"}
 
 
 class _Tower:
@@ -37,26 +38,14 @@ class _Tower:
     def family(self) -> str:
         return str(read_json(self.spec.folder() / "config.json").get("model_type"))
 
-    def _load(self, class_name: str) -> Any:
-        import transformers
-
+    @contextmanager
+    def _loading(self) -> Iterator[Path]:
         try:
-            with quiet_transformers():
-                network, report = getattr(transformers, class_name).from_pretrained(
-                    self.spec.folder(),
-                    dtype=self.dtype,
-                    use_safetensors=True,
-                    trust_remote_code=False,
-                    output_loading_info=True,
-                )
+            yield self.spec.folder()
         except (OSError, ValueError, RuntimeError, SafetensorError) as error:
             raise ParascribeError(
                 f"{self.spec.name}: cannot be loaded ({reason(error)})"
             ) from error
-        # A missing weight would be random. ViT's pooler is often absent, and is not used.
-        if any(not key.startswith("pooler.") for key in report["missing_keys"]):
-            raise ParascribeError(f"{self.spec.name}: some of its weights are missing")
-        return network.to(self.device).eval().requires_grad_(False)
 
 
 class PictureEncoder(_Tower):
@@ -69,10 +58,10 @@ class PictureEncoder(_Tower):
 
     @cached_property
     def network(self) -> Any:
-        network = self._load(_VISION_TOWERS.get(self.family, "AutoModel"))
-        if network.main_input_name != "pixel_values":
-            raise ParascribeError(f"{self.spec.name}: not a supported picture encoder")
-        return network
+        with self._loading() as folder:
+            if self.family == "siglip":
+                return VisionTower(folder, self.dtype, self.device)
+            return _from_transformers(folder, self.family, self.dtype).to(self.device)
 
     @torch.inference_mode()
     def encode(self, pictures: Sequence[Image.Image]) -> np.ndarray:
@@ -85,25 +74,40 @@ class PictureEncoder(_Tower):
         return torch.cat([self._regions(chunk) for chunk in chunks]).half().cpu().numpy()
 
     def _regions(self, pixels: Tensor) -> Tensor:
-        hidden = self.network(pixel_values=pixels).last_hidden_state
+        is_siglip = self.family == "siglip"
+        hidden = (
+            self.network.patches(pixels) if is_siglip else self.network(pixels).last_hidden_state
+        )
         if hidden.ndim == 4:  # a convolutional network: (B, D, H, W)
             hidden = hidden.flatten(2).mT
         side = math.isqrt(hidden.shape[1])
         patches = hidden[:, -side * side :]  # any class and register tokens come first
         windows = _windows(side, self.spec.grid).to(self.device)  # (R, side * side)
-        if self.family.startswith("siglip"):
-            return self._pool_like_siglip(patches, windows)
+        if is_siglip:
+            return self.network.pool(patches, windows)
         regions = (windows / windows.sum(1, keepdim=True)) @ patches.float()
         if hidden.shape[1] > side * side:
             regions[:, 0] = hidden[:, 0]
         return regions
 
-    def _pool_like_siglip(self, patches: Tensor, windows: Tensor) -> Tensor:
-        """SigLIP's own pooling head, run once per window, puts each in the space of text."""
-        head = getattr(self.network, "vision_model", self.network).head
-        probes = head.probe.expand(len(patches), len(windows), -1)
-        pooled = head.attention(probes, patches, patches, attn_mask=~windows, need_weights=False)[0]
-        return pooled + head.mlp(head.layernorm(pooled))
+
+def _from_transformers(folder: Path, family: str, dtype: torch.dtype) -> Any:
+    from transformers import AutoModel, CLIPVisionModel
+
+    with quiet_transformers():
+        network, report = (CLIPVisionModel if family == "clip" else AutoModel).from_pretrained(
+            folder,
+            dtype=dtype,
+            use_safetensors=True,
+            trust_remote_code=False,
+            output_loading_info=True,
+        )
+    if network.main_input_name != "pixel_values":
+        raise ValueError("not a picture encoder")
+    # A missing weight would be random. ViT's pooler is often absent, and is not used.
+    if any(not key.startswith("pooler.") for key in report["missing_keys"]):
+        raise ValueError("some of its weights are missing")
+    return network.eval()
 
 
 def _windows(side: int, grid: int) -> Tensor:
@@ -129,18 +133,19 @@ class SentenceEncoder(_Tower):
             raise UsageError(
                 f"{self.spec.name}: has no text half; text without pictures needs a SigLIP encoder"
             )
-        return self._load("SiglipTextModel")
+        with self._loading() as folder:
+            return TextTower(folder, self.dtype, self.device)
 
     @cached_property
     def _tokenizer(self) -> Any:
         from tokenizers import Tokenizer
 
-        config = self.network.config
+        length, is_first_siglip = len(self.network.positions), len(self.network.words) <= 32_000
         tokenizer = Tokenizer.from_file(str(self.spec.folder("tokenizer.json") / "tokenizer.json"))
         # The tower was trained on full-length input, and does its summing-up in the padding.
-        padding = tokenizer.token_to_id("</s>" if config.vocab_size <= 32_000 else "<pad>")
-        tokenizer.enable_truncation(config.max_position_embeddings)
-        tokenizer.enable_padding(length=config.max_position_embeddings, pad_id=padding or 0)
+        padding = tokenizer.token_to_id("</s>" if is_first_siglip else "<pad>")
+        tokenizer.enable_truncation(length)
+        tokenizer.enable_padding(length=length, pad_id=padding or 0)
         return tokenizer
 
     @torch.inference_mode()
@@ -148,4 +153,4 @@ class SentenceEncoder(_Tower):
         """Sentences to vectors (S, D), in float16 as cached."""
         encoded = self._tokenizer.encode_batch([sentence.lower() for sentence in sentences])
         ids = torch.tensor([sentence.ids for sentence in encoded], device=self.device)
-        return self.network(input_ids=ids).pooler_output.half().cpu().numpy()
+        return self.network(ids).half().cpu().numpy()

@@ -1,0 +1,133 @@
+"""SigLIP's two towers, straight from its safetensors file.
+
+transformers has them too, and the tests hold these to its results. But importing it takes longer
+than describing thirty photos, and it has no way to pool a part of a picture.
+"""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+from safetensors import safe_open
+from torch import Tensor
+
+from parascribe.files import read_json
+
+Layer = Callable[[Tensor], Tensor]
+
+
+class _Transformer:
+    def __init__(self, folder: Path, tower: str, dtype: torch.dtype, device: torch.device) -> None:
+        self.dtype, self.device, self.prefix = dtype, device, f"{tower}_model."
+        self.file = folder / "model.safetensors"
+        config = read_json(folder / "config.json").get(f"{tower}_config", {})
+        self.heads, self.epsilon = (
+            config.get("num_attention_heads", 12),
+            config.get("layer_norm_eps", 1e-6),
+        )
+        if config.get("hidden_act", "gelu_pytorch_tanh") != "gelu_pytorch_tanh":
+            raise ValueError(f"unknown activation {config['hidden_act']}")
+        self.blocks = [
+            (
+                self.norm(f"{name}.layer_norm1"),
+                self.linear(*(f"{name}.self_attn.{part}_proj" for part in "qkv")),
+                self.linear(f"{name}.self_attn.out_proj"),
+                self.norm(f"{name}.layer_norm2"),
+                self.mlp(f"{name}.mlp"),
+            )
+            for name in map("encoder.layers.{}".format, range(config.get("num_hidden_layers", 12)))
+        ]
+
+    def tensor(self, name: str) -> Tensor:
+        # Opened anew each time, so that the fp32 originals do not stay mapped in memory.
+        with safe_open(self.file, "pt") as file:
+            return file.get_tensor(self.prefix + name).to(self.device, self.dtype)
+
+    def norm(self, name: str) -> Layer:
+        weight, bias = self.tensor(f"{name}.weight"), self.tensor(f"{name}.bias")
+        return lambda x: F.layer_norm(x, weight.shape, weight, bias, self.epsilon)
+
+    def linear(self, *names: str, gelu: bool = False) -> Layer:
+        """One layer, or several on the same input, side by side."""
+        weight, bias = (
+            torch.cat([self.tensor(f"{n}.{part}") for n in names]) for part in ("weight", "bias")
+        )
+        if (
+            self.device.type == "cpu"
+            and self.dtype == torch.bfloat16
+            and torch.cpu._is_avx512_bf16_supported()
+        ):
+            # oneDNN would otherwise rearrange the weights at every call.
+            packed = torch.ops.mkldnn._reorder_linear_weight(weight.flatten(1), 196)
+            after = ("gelu", [], "tanh") if gelu else ("none", [], "")
+            return lambda x: torch.ops.mkldnn._linear_pointwise(x, packed, bias, *after)
+        if gelu:
+            return lambda x: F.gelu(F.linear(x, weight, bias), approximate="tanh")
+        return lambda x: F.linear(x, weight.flatten(1), bias)
+
+    def mlp(self, name: str) -> Layer:
+        widen, narrow = self.linear(f"{name}.fc1", gelu=True), self.linear(f"{name}.fc2")
+        return lambda x: narrow(widen(x))
+
+    def attend(
+        self, queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None = None
+    ) -> Tensor:
+        q, k, v = (
+            x.unflatten(-1, (self.heads, -1)).transpose(1, 2) for x in (queries, keys, values)
+        )
+        return F.scaled_dot_product_attention(q, k, v, mask).transpose(1, 2).flatten(2)
+
+    def run(self, x: Tensor) -> Tensor:
+        for first_norm, project, merge, second_norm, mlp in self.blocks:
+            x += merge(self.attend(*project(first_norm(x)).chunk(3, -1)))
+            x += mlp(second_norm(x))
+        return x
+
+
+class VisionTower(_Transformer):
+    def __init__(self, folder: Path, dtype: torch.dtype, device: torch.device) -> None:
+        super().__init__(folder, "vision", dtype, device)
+        self.patch = self.tensor("embeddings.patch_embedding.weight").shape[-1]
+        self.embed = self.linear("embeddings.patch_embedding")
+        self.positions = self.tensor("embeddings.position_embedding.weight")
+        self.last_norm = self.norm("post_layernorm")
+        weight, bias = (
+            self.tensor(f"head.attention.in_proj_{part}") for part in ("weight", "bias")
+        )
+        width = weight.shape[1]
+        self.probe = F.linear(self.tensor("head.probe"), weight[:width], bias[:width])
+        self.memory = weight[width:], bias[width:]
+        self.head = (
+            self.linear("head.attention.out_proj"),
+            self.norm("head.layernorm"),
+            self.mlp("head.mlp"),
+        )
+
+    def patches(self, pixels: Tensor) -> Tensor:
+        """(B, 3, H, W) to (B, patches, D)."""
+        size = self.patch
+        squares = pixels.unfold(2, size, size).unfold(3, size, size).permute(0, 2, 3, 1, 4, 5)
+        return self.last_norm(
+            self.run(self.embed(squares.flatten(3).flatten(1, 2)) + self.positions)
+        )
+
+    def pool(self, patches: Tensor, windows: Tensor) -> Tensor:
+        """The model's own pooling head, once for each window, puts each in the space of text."""
+        merge, norm, mlp = self.head
+        probes = self.probe.expand(len(patches), len(windows), -1)
+        keys, values = F.linear(patches, *self.memory).chunk(2, -1)
+        pooled = merge(self.attend(probes, keys, values, windows))
+        return pooled + mlp(norm(pooled))
+
+
+class TextTower(_Transformer):
+    def __init__(self, folder: Path, dtype: torch.dtype, device: torch.device) -> None:
+        super().__init__(folder, "text", dtype, device)
+        self.words = self.tensor("embeddings.token_embedding.weight")
+        self.positions = self.tensor("embeddings.position_embedding.weight")
+        self.last_norm, self.head = self.norm("final_layer_norm"), self.linear("head")
+
+    def __call__(self, ids: Tensor) -> Tensor:
+        """(S, positions) to (S, D)."""
+        return self.head(self.last_norm(self.run(self.words[ids] + self.positions)[:, -1]))

@@ -1,0 +1,71 @@
+"""The model that ships, on real pixels."""
+
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+from PIL import Image, ImageDraw
+from toys import EXAMPLES
+
+import parascribe
+from parascribe.data.text import count_words
+from parascribe.model_folder import BUNDLED
+
+
+@pytest.fixture(scope="module")
+def model():
+    return parascribe.load()
+
+
+def test_fits_in_25_megabytes_with_megs_encoder(model):
+    assert sum(file.stat().st_size for file in BUNDLED.iterdir()) <= 25_000_000
+    assert model.writer.meg is not None
+
+
+def test_describes_photos_the_same_alone_and_in_a_batch(model):
+    photos = [EXAMPLES / "cat.jpg", EXAMPLES / "coffee.jpg"]
+    cat, coffee = model.describe_many(photos)
+    assert "cat" in cat.sentences[0].text and "cup" in coffee.paragraph
+    assert [cat.paragraph, coffee.paragraph] == [
+        model.describe(photo).paragraph for photo in photos
+    ]
+    assert all(0 < s.confidence < 1 and not s.doubtful for s in cat.sentences + coffee.sentences)
+
+
+def test_obeys_lengths_openings_and_forbidden_words(model):
+    photo = EXAMPLES / "cat.jpg"
+    assert 120 <= count_words(model.describe(photo, words=120).paragraph) < 140
+    assert len(model.describe(photo, sentences=3).sentences) == 3
+    text = model.describe(photo, opening="Mr Whiskers is", forbid=["eye"]).paragraph
+    assert text.startswith("Mr Whiskers is ") and text.count("Whiskers") == 1 and "eye" not in text
+
+
+def test_is_unsure_of_what_is_not_a_photo(run, tmp_path):
+    for colour in ("white", "black", "teal"):
+        Image.new("RGB", (400, 300), colour).save(tmp_path / f"{colour}.png")
+    Image.fromarray(
+        np.random.default_rng(0).integers(256, size=(300, 300, 3), dtype=np.uint8)
+    ).save(tmp_path / "noise.png")
+    ImageDraw.Draw(page := Image.new("RGB", (600, 800), "white")).text(
+        (40, 40),
+        "The meeting was put off until the spring, and the minutes say why.\n" * 35,
+        "black",
+        font_size=16,
+    )
+    page.save(tmp_path / "page.png")
+    (figure := Figure()).subplots().bar(["cats", "dogs", "fish"], [3, 5, 2])
+    figure.savefig(tmp_path / "chart.png")
+    outcome = run("describe", tmp_path, "--format", "jsonl", "--sidecar", "txt")
+    assert [(row["paragraph"], row["unsure"]) for row in outcome.rows] == [("", True)] * 6
+    assert (
+        outcome.status == 0
+        and outcome.err.count("unsure what") == 6
+        and not list(tmp_path.glob("*.txt"))
+    )
+
+
+def test_search_finds_photos_by_two_words_or_a_paragraph(tmp_path):
+    parascribe.index(EXAMPLES, tmp_path / "index")
+    long = "It is evening. The lights are on. " * 20 + "A rocket stands between tall masts. " * 10
+    with parascribe.Index(tmp_path / "index") as index:
+        for query, name in {"tabby cat": "cat", "hot drink": "coffee", long: "rocket"}.items():
+            assert index.search(query)[0].image == str(EXAMPLES / f"{name}.jpg")
