@@ -67,9 +67,9 @@ def test_equal_rewards_give_no_gradient(prepare, changes):
 
 
 def test_the_end_of_a_sentence_counts_and_nothing_after_it(prepare):
-    objective, batch = prepare("pag-meg-scst", "scst")
+    objective, batch = prepare("pag-meg-scst", "scst", **{"scst.temperature": 0.5})
     paragraphs = [[(5, 6, EOS)], [(7, 8, 9, 5, 6, EOS)]]
-    logits = objective.network(batch.regions, Text.of(paragraphs)).logits[:3]
+    logits = objective.network(batch.regions, Text.of(paragraphs)).logits[:3] / 0.5
     logits[:, [0, 1, 3]] = -torch.inf
     expected = -logits.log_softmax(-1)[[0, 1, 2], [5, 6, EOS]].sum() / 9
     assert torch.isclose(

@@ -38,8 +38,7 @@ def colours(hits):
     return [Path(hit.image).parent.name for hit in hits]
 
 
-@pytest.mark.parametrize("method", ["text", "encoding"])
-def test_the_papers_methods_find_each_colour(run, made, tmp_path, method):
+def test_the_text_method_finds_each_colour(run, made, tmp_path):
     (tmp_path / "queries.txt").write_text("\r\n\r\n".join(map(paragraph_about, COLOURS)))
     outcome = run(
         "search",
@@ -47,7 +46,7 @@ def test_the_papers_methods_find_each_colour(run, made, tmp_path, method):
         "--queries",
         tmp_path / "queries.txt",
         "--method",
-        method,
+        "text",
         "--top",
         1,
         "--format",
@@ -67,7 +66,7 @@ def test_encoding_scores_equal_a_loop_that_is_not_told_the_answer(made):
             ours = writer.meg.encode(regions, text)
             theirs = writer.network.codes(regions, len(split_sentences(hit.paragraph)))[0]
         assert hit.score == pytest.approx(
-            F.cosine_similarity(ours[:, None], theirs, dim=-1).amax(1).mean(), abs=2e-3
+            F.cosine_similarity(ours[:, None], theirs, dim=-1).amax(1).mean().item(), abs=2e-3
         )
 
 

@@ -61,6 +61,7 @@ def test_a_users_own_model_can_have_a_verifier(verified):
 
 def test_an_asked_length_wins_and_doubt_is_marked(verified):
     picture = picture_of("red", 1)
-    assert verified.describe(picture, min_confidence=1).unsure
+    (opening,) = verified.describe(picture, min_confidence=1).sentences
+    assert opening.doubtful
     sentences = verified.describe(picture, min_confidence=1, sentences=6).sentences
     assert len({s.text for s in sentences}) == 6 and all(s.doubtful for s in sentences)

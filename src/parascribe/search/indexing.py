@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from parascribe.data.folders import Walk
-from parascribe.errors import ParascribeError, reason
+from parascribe.errors import ParascribeError, reason, some_of
 from parascribe.files import file_digest, locked
 from parascribe.model_folder import BUNDLED, find_model, fingerprint, is_ours
 from parascribe.progress import log, track
@@ -117,7 +117,13 @@ def _deleted(
             )
             log.error("%s", update.errors[-1])
         elif prune or Path(root).is_dir():
-            gone += [path for path in absent if _is_deleted(Path(path), prune)]
+            deleted = [path for path in absent if _is_deleted(Path(path), prune)]
+            gone += deleted
+            if unreachable := [p for p in set(absent) - set(deleted) if not os.access(p, os.R_OK)]:
+                update.errors.append(
+                    f"kept, though they cannot be reached: {some_of(sorted(unreachable), 3)}"
+                )
+                log.error("%s", update.errors[-1])
     return list(dict.fromkeys(gone))
 
 

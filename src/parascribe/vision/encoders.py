@@ -53,8 +53,12 @@ class PictureEncoder(_Tower):
 
     @property
     def identity(self) -> dict[str, object]:
-        """Everything that the features depend on, besides the picture."""
-        return {**self.spec.model_dump(), "precision": self.precision, "loader": LOADER_VERSION}
+        """Everything that the features depend on, besides the picture. The revision names the weights."""
+        return {
+            **self.spec.model_dump(exclude={"name"}),
+            "precision": self.precision,
+            "loader": LOADER_VERSION,
+        }
 
     @cached_property
     def network(self) -> Any:
@@ -125,7 +129,7 @@ class SentenceEncoder(_Tower):
 
     @property
     def identity(self) -> dict[str, object]:
-        return {"name": self.spec.name, "revision": self.spec.revision, "text": self.precision}
+        return {"revision": self.spec.revision, "text": self.precision}
 
     @cached_property
     def network(self) -> Any:
