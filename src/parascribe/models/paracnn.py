@@ -2,10 +2,12 @@
 
 Context pools the previous sentence's word embeddings (the paper's eq. 2), and earlier topics reach
 a later one through the causal convolution alone, so all sentences train in parallel. Each sentence
-has its own <bos> and <eos>.
+has its own <bos> and <eos>. Unlike the paper we normalise v: a maximum of ReLUs is large in every
+unit, and its first updates otherwise kill nearly all of the topic layer's input.
 """
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from parascribe.models.batch import Groups, Regions, Text
@@ -71,7 +73,8 @@ class ParaCNN(ParagraphModel):
     def _look(self, regions: Regions) -> tuple[Tensor, State]:
         """The picture's vector v (B, W), and its regions as the word layers attend to them."""
         projected = self.regions(regions.values).relu() * regions.mask[..., None]
-        return projected.amax(1), self.words.look(projected, regions.mask)
+        picture = F.layer_norm(projected.amax(1).float(), projected.shape[-1:])
+        return picture, self.words.look(projected, regions.mask)
 
     def _embed(self, tokens: Tensor) -> Tensor:
         return self.word_input(self.embedding(tokens))
