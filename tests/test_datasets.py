@@ -114,6 +114,8 @@ def test_karpathy_folders_and_restval(tmp_path):
         ("a.jsonl", '{"image": "a", "text": "b"}\n{"image": ', "line 2: not valid JSON"),
         ("a.jsonl", '{"image": "a", "text": 5}', "the text is int"),
         ("a.jsonl", {"image": "a", "text": "a" * 20_001}, "over the limit"),
+        ("a.txt", "1.jpg#0;A dog\n2.jpg#0;A cat\n", "no header with a text column"),
+        ("a.txt", "1.jpg#0\tA dog\tchecked\n", "line 1: expected a picture"),
         ("a.json", {"other": 1}, "not a COCO"),
         ("a.txt", "1.jpg#0\tA dog\nstray line\n", "line 2: expected a picture"),
     ],

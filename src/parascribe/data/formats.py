@@ -25,6 +25,7 @@ SPLITS = {
     "val": "val", "valid": "val", "validate": "val", "validation": "val", "dev": "val",
     "test": "test", "testing": "test",
 }  # fmt: skip
+_PICTURE_NAME = re.compile(rf"\w({'|'.join(map(re.escape, PICTURE_SUFFIXES))})\b", re.IGNORECASE)
 _PICTURE_THEN_TEXT = re.compile(r"\s*([^\t]+?)(#\d+)?\s*\t(.*)")
 
 
@@ -50,7 +51,7 @@ def read_rows(path: Path) -> list[Item]:
     lines = [(n, line) for n, line in enumerate(text.split("\n"), 1) if line.strip()]
     if any(map(_names_a_picture, (line for _, line in lines[:20]))):
         return list(_flickr(lines, path))
-    if suffix == ".txt":
+    if suffix == ".txt" and not _PICTURE_NAME.search(text[:2000]):
         return [Item(str(n), (_checked(line, f"{path}, line {n}"),)) for n, line in lines]
     raise ParascribeError(
         f"{path}: found no header with a text column ({some_of(TEXT_COLUMNS, 8)})"
@@ -59,7 +60,7 @@ def read_rows(path: Path) -> list[Item]:
 
 def plain_id(value: object) -> str:
     """7, 7.0 and "7" are one id."""
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
+    return re.sub(r"^(\d+)\.0$", r"\1", str(value).strip())
 
 
 def _item(record: Record, split: str | None = None) -> Item:
@@ -166,9 +167,8 @@ def _flickr(lines: list[tuple[int, str]], path: Path) -> Iterator[Item]:
     items = []
     for number, line in lines:
         place = f"{path}, line {number}"
-        if not (match := _PICTURE_THEN_TEXT.match(_checked(line, place) + "\t")):
-            raise ParascribeError(f"{place}: expected a picture's name, a tab and its text")
-        if not match[3] and not _names_a_picture(line + "\t"):
+        match = _PICTURE_THEN_TEXT.match(padded := _checked(line, place) + "\t")
+        if not (match and _names_a_picture(padded)) or "\t" in match[3].strip():
             raise ParascribeError(f"{place}: expected a picture's name, a tab and its text")
         items.append(Item(match[1], (match[3].strip(),), (match[1],)))
     splits: dict[str, str] = {}

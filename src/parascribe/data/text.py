@@ -15,10 +15,10 @@ _OPENER = r"(?:The|There|This|That|These|Those|They|It|Its|He|She|His|Her|An?|In
 _TOKEN = regex.compile(
     rf"""(?i:{_NEVER_LAST}|{_MAYBE_LAST})\.(?!{_LETTER})
     | (?<={_LETTER})'[sS]\b
-    | {_LETTER}+(?:(?:[-/&]|'(?![sS]\b)|(?<=\d)[.,:](?=\d)){_LETTER}+)*
+    | (?![\u200c\u200d\p{{M}}]){_LETTER}+(?:(?:[-/&]|'(?![sS]\b)|(?<=\d)[.,:](?=\d)){_LETTER}+)*
     | (?<!\S)[-.]\d+(?:\.\d+)?
     | [{_UNSPACED}]\p{{M}}*
-    | [,;:()%&<>=+±°×$€£#、，；：،؛]""",
+    | [,;:()%&<>=+±°℃℉×$€£#、，；：،؛]""",
     regex.VERBOSE | regex.V1,
 )
 _BOUNDARY = regex.compile(

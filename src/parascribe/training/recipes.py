@@ -88,6 +88,8 @@ def _layers(name: str | Path, beside: Path, children: tuple[Path, ...]) -> list[
         layer = tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
         raise ParascribeError(f"{path}: not valid TOML ({error})") from error
+    if not layer:
+        raise ParascribeError(f"{path}: the recipe is empty")
     parent = layer.pop("extends", "")
     if not isinstance(parent, str) or not isinstance(layer.get("paper", {}), dict):
         raise ParascribeError(f"{path}: extends must name one recipe, and paper must be a table")
