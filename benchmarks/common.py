@@ -43,7 +43,7 @@ def report(
     if at_most is not None:
         verdict = f"{'meets' if value <= at_most else 'MISSES'} <= {at_most:g}"
     print(
-        f"{name:62}{value:10.{3 if value < 1 else 2 if value < 100 else 0}f} {unit:10}{verdict}",
+        f"{name:62}{value:10.{3 if value < 1 else 2 if value < 100 else 0}f} {unit:12}{verdict}",
         flush=True,
     )
 

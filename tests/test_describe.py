@@ -164,6 +164,8 @@ def test_a_foreign_edited_or_other_models_file_is_refused(describe, photos, tmp_
         assert (describe(photos, "-o", output, *flags).status, output.read_text()) == (1, content)
     (foreign := tmp_path / "mine.csv").write_text("mine")
     assert (describe(photos, "-o", foreign).status, foreign.read_text()) == (1, "mine")
+    assert describe("typo.jpg", "-o", foreign, "--overwrite").status == 1
+    assert foreign.read_text() == "mine"
     assert (
         describe(photos, "-o", foreign, "--overwrite").status == 0 and "red" in foreign.read_text()
     )

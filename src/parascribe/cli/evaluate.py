@@ -1,6 +1,10 @@
 """parascribe evaluate"""
 
+import atexit
+import gc
 import json
+import os
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -32,6 +36,7 @@ def evaluate(
     images: Images = None,
 ) -> None:
     """Score paragraphs with BLEU, METEOR, ROUGE-L and CIDEr, as pycocoevalcap does."""
+    _trim_the_process()
     from parascribe.data.locate import PictureFinder
     from parascribe.files import write_text
     from parascribe.metrics import evaluation
@@ -59,3 +64,13 @@ def evaluate(
         write_text(per_item, per_item_lines(scored))
     if html:
         write_text(html, score_page(scored, finder))
+
+
+def _trim_the_process() -> None:
+    """Skip work that a scoring run does not need. Together it is a quarter of the run."""
+    if "numpy" in sys.modules:  # called from a larger program, whose process this is
+        return
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # idle, they spin on the scorers' cores
+    sys.modules["scipy"] = None  # type: ignore[assignment]  # Numba would load it to find BLAS
+    gc.disable()  # the run makes millions of objects, and no cycles
+    atexit.register(gc.freeze)

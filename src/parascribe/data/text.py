@@ -22,11 +22,12 @@ _TOKEN = regex.compile(
     regex.VERBOSE | regex.V1,
 )
 _BOUNDARY = regex.compile(
-    r"""(?<![.!?…])[.!?…]++["'”’»)\]]*+(?=\s|$)
+    r"""(?=[.!?…。！？।۔؟։።\n])(?:  # said first, this lets the search skip most characters
+    (?<![.!?…])[.!?…]++["'”’»)\]]*+(?=\s|$)
     | [。！？।۔؟։።]++[」』”）]*+
     | (?<=\p{Ll}{2})[.!?](?=\p{L})(?!(?:com|org|net|edu|gov|jpg|png)\b)  # a forgotten space
     | \n(?=[ \t]*+(?:\n|[-*•]|\d{1,2}[.)]\s|\p{Lu}[\w ]{0,30}:))  # blank line, list or label
-    """,
+    )""",
     regex.VERBOSE | regex.V1,
 )
 # Each is tried at a full stop, and matches where that stop is part of an abbreviation.

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
+from statistics import mode
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from parascribe.errors import ParascribeError, UsageError, some_of
 from parascribe.metrics import bootstrap
 from parascribe.metrics.health import health
 from parascribe.metrics.matching import Results, match
-from parascribe.metrics.scorer import Scorer, Scores
+from parascribe.metrics.scorer import Scorer
 
 References = str | Path | Mapping[str, str | Sequence[str]] | Mapping[int, str | Sequence[str]]
 FEW_FOR_CIDER = 30
@@ -65,7 +66,7 @@ class Evaluation:
         return {
             **self.result.summary(),
             **other,
-            "constant": {**self.constant.summary(), "paragraph": self.constant.paragraphs[0]},
+            "constant": {**self.constant.summary(), "paragraph": mode(self.constant.paragraphs)},
             "reference_health": self.reference_health,
             "items": len(self.items),
             "signature": self.signature,
@@ -110,7 +111,11 @@ def evaluate(
     training = [item for item in everything if item.split == "train"]
     outputs = [(matched.name, [matched.texts[index] for index in wanted]) for matched in matches]
     constant = typical_paragraph([item.texts[0] for item in training or items])
-    systems = score_systems(scorer, [*outputs, ("constant paragraph", [constant] * len(items))])
+    # Given for its own picture, a reference would score full marks and flatter the baseline.
+    others = [item.texts[0] for item in items if constant not in item.texts]
+    spare = constant if training or not others else typical_paragraph(others)
+    constants = [spare if constant in item.texts else constant for item in items]
+    systems = score_systems(scorer, [*outputs, ("constant paragraph", constants)])
     counts = sorted({len(item.texts) for item in items})
     signature = (
         f"parascribe:{__version__}|tok:ptb|meteor:1.5-en-norm|items:{len(items)}"
@@ -131,19 +136,21 @@ def evaluate(
 
 
 def score_systems(scorer: Scorer, outputs: Sequence[tuple[str, list[str]]]) -> list[System]:
-    scores: list[Scores] = [scorer.score(paragraphs) for _, paragraphs in outputs]
+    pending = [scorer.begin(paragraphs) for _, paragraphs in outputs]
+    healths = [health(paragraphs) for _, paragraphs in outputs]  # while METEOR's threads work
+    scores = [finish() for finish in pending]
     return [
         System(
             name=name,
             paragraphs=paragraphs,
             scores=scored.corpus(),
             intervals={metric: bootstrap.interval(values) for metric, values in samples.items()},
-            health=health(paragraphs),
+            health=own_health,
             per_item=scored.per_item(),
             samples=samples,
         )
-        for (name, paragraphs), scored, samples in zip(
-            outputs, scores, bootstrap.resample(scores), strict=True
+        for (name, paragraphs), scored, samples, own_health in zip(
+            outputs, scores, bootstrap.resample(scores), healths, strict=True
         )
     ]
 

@@ -1,13 +1,13 @@
 """Faults of text that n-gram scores do not see. Each figure but `words` is a share, 0 to 1."""
 
-import re
+import string
 from collections.abc import Sequence
 from functools import lru_cache
 
 from parascribe.data.text import DANGLING_WORDS, content_key, split_sentences
 
 HEALTH = ("distinct", "repeats", "echo", "dangling", "words")
-_WORD = re.compile(r"[^\W_]+(?:'\w+)?")
+_PUNCTUATION = str.maketrans(dict.fromkeys(string.punctuation.replace("'", "") + "“”…。", " "))
 _key = lru_cache(maxsize=100_000)(content_key)
 
 
@@ -33,15 +33,15 @@ def health(paragraphs: Sequence[str]) -> dict[str, float]:
 
 
 def _faults(paragraph: str) -> tuple[int, int, int, int, int, int]:
-    sentences = [_WORD.findall(sentence.lower()) for sentence in split_sentences(paragraph)]
-    words = [word for sentence in sentences for word in sentence]
-    trigrams = list(zip(words, words[1:], words[2:], strict=False))
-    contents = [list(filter(None, map(_key, sentence))) for sentence in sentences]
-    return (
-        len(words),
-        len(trigrams),
-        len(trigrams) - len(set(trigrams)),
-        len(sentences),
-        sum(len(set(content)) < len(content) for content in contents),
-        sum(sentence[-1] in DANGLING_WORDS for sentence in sentences if sentence),
-    )
+    words: list[str] = []
+    sentences = echoes = dangling = 0
+    for sentence in split_sentences(paragraph):
+        own = sentence.lower().translate(_PUNCTUATION).split()
+        content = list(filter(None, map(_key, own)))
+        words += own
+        sentences += 1
+        echoes += len(set(content)) < len(content)
+        dangling += bool(own) and own[-1] in DANGLING_WORDS
+    trigrams = max(0, len(words) - 2)
+    distinct = len(set(zip(words, words[1:], words[2:], strict=False)))
+    return len(words), trigrams, trigrams - distinct, sentences, echoes, dangling

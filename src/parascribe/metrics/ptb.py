@@ -65,6 +65,7 @@ _PATTERNS = [
         r"[?!]+|\.{3,}|-+|\*+|_+|#+|@+|''|``|<<|>>|.",
     )
 ]
+_STOP_THEN_DIGIT = re.compile(r"\.\s+\d")
 _WHOLE_THEN_FRACTION = re.compile(r"(?<!\S)(\d{1,4}) (\d{1,4}/\d{1,4})(?!\S)")
 
 
@@ -74,11 +75,14 @@ def tokenize(caption: str) -> str:
         caption = caption.translate(_PLAIN_MARKS)
     chunks = caption.replace("&amp;", "&").split()
     tokens = list(map(_tokenize_chunk, chunks))
-    for place, text in enumerate(tokens):
-        if text[-1:] == "." or text.removeprefix("-lrb- ") in _BEFORE_A_NUMBER:
-            following = chunks[place + 1] if place + 1 < len(chunks) else ""
-            tokens[place] = _in_context(text, chunks[place], following)
     joined = " ".join(filter(None, tokens))
+    if "." in joined or _STOP_THEN_DIGIT.search(caption):  # rare, so tested for first
+        for place, (text, chunk, following) in enumerate(
+            zip(tokens, chunks, [*chunks[1:], ""], strict=True)
+        ):
+            if text[-1:] == "." or text.removeprefix("-lrb- ") in _BEFORE_A_NUMBER:
+                tokens[place] = _in_context(text, chunk, following)
+        joined = " ".join(filter(None, tokens))
     return _WHOLE_THEN_FRACTION.sub("\\1\xa0\\2", joined) if "/" in joined else joined
 
 

@@ -1,6 +1,6 @@
 """All the COCO scores against references that are prepared once."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,7 +12,7 @@ from parascribe.metrics.bleu import bleu, bleu_statistics
 from parascribe.metrics.cider import Frequencies, cider
 from parascribe.metrics.ids import Lexicon, Texts, starts_of
 from parascribe.metrics.meteor.normalise import normalise
-from parascribe.metrics.meteor.score import meteor, meteor_statistics
+from parascribe.metrics.meteor.score import begin_meteor, meteor
 from parascribe.metrics.meteor.words import WordTable
 from parascribe.metrics.names import BLEU, METRICS
 from parascribe.metrics.ngrams import Ngrams, count_ngrams
@@ -48,7 +48,7 @@ def _scores(sums: dict[str, np.ndarray], items: np.ndarray | int) -> dict[str, n
             scores.update(zip(BLEU, bleu(values).T, strict=True))
         else:
             scores[name] = meteor(values) if name == "METEOR" else values[:, 0] / items
-    return scores
+    return {name: scores[name] for name in METRICS if name in scores}
 
 
 class _Prepared:
@@ -107,6 +107,15 @@ class Scorer:
         metrics: Collection[str] = METRICS,
     ) -> Scores:
         """Score one candidate for each item in order, or for the `items` that are named."""
+        return self.begin(candidates, items, metrics)()
+
+    def begin(
+        self,
+        candidates: Sequence[str],
+        items: Sequence[int] | None = None,
+        metrics: Collection[str] = METRICS,
+    ) -> Callable[[], Scores]:
+        """Like `score`, but METEOR goes on in the background until the result is asked for."""
         count = len(self._starts) - 1
         chosen = np.arange(count) if items is None else np.array(items, np.int64)
         if len(chosen) != len(candidates) or not len(chosen):
@@ -117,12 +126,12 @@ class Scorer:
             raise UsageError(f"choose metrics from {some_of(METRICS, 7)}")
         spans = np.stack([self._starts[chosen], self._starts[chosen + 1]], 1)
         ours, theirs = self._prepare(candidates), self._references
-        statistics = {}
-        if set(BLEU) & set(metrics):
-            statistics["Bleu"] = bleu_statistics(ours.ngrams, theirs.ngrams, spans)
+        statistics, aligning = {}, None
         if "METEOR" in metrics:
             texts = ours.for_meteor, theirs.for_meteor  # these add words, so they come first
-            statistics["METEOR"] = meteor_statistics(*texts, spans, self._word_table.current())
+            aligning = begin_meteor(*texts, spans, self._word_table.current())
+        if set(BLEU) & set(metrics):
+            statistics["Bleu"] = bleu_statistics(ours.ngrams, theirs.ngrams, spans)
         if "ROUGE_L" in metrics:
             statistics["ROUGE_L"] = rouge(ours.for_rouge, theirs.for_rouge, spans)[:, None]
         if "CIDEr" in metrics:
@@ -131,7 +140,7 @@ class Scorer:
                 ours.ngrams, frequencies.weigh(ours.ngrams), theirs.ngrams, weights, spans
             )
             statistics["CIDEr"] = values[:, None]
-        return Scores(statistics)
+        return lambda: Scores(statistics | ({"METEOR": aligning()} if aligning else {}))
 
     def _prepare(self, texts: Sequence[str]) -> _Prepared:
         distinct = {text: text if self._tokenized else ptb.tokenize(text) for text in set(texts)}

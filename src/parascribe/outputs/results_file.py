@@ -45,7 +45,8 @@ class ResultsFile:
             self._started = False
             try:
                 yield
-                self._start()
+                if resuming or not self.path.exists():  # nothing new never replaces something old
+                    self._start()
             finally:
                 if self._started:
                     self._close()

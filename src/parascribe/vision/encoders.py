@@ -53,7 +53,7 @@ class PictureEncoder(_Tower):
 
     @property
     def identity(self) -> dict[str, object]:
-        """Everything that the features depend on, besides the picture. The revision names the weights."""
+        """All that the features depend on, besides the picture. The revision names the weights."""
         return {
             **self.spec.model_dump(exclude={"name"}),
             "precision": self.precision,

@@ -29,6 +29,10 @@ def align(matches: np.ndarray, starts: np.ndarray, candidate_length: int) -> np.
     """The indices of the chosen matches, last first."""
     positions = len(starts) - 1
     fixed = _fixed_matches(matches, positions, candidate_length)
+    gains = np.empty(len(matches), np.int64)
+    for match in range(len(matches)):
+        halves = matches[match, LENGTH] // 2 + matches[match, CANDIDATE_LENGTH] // 2
+        gains[match] = _GAIN * (2 if matches[match, MATCHER] == EXACT else halves)
     # A path, now and next: its rank, where its phrase ends in the reference, where its open chunk
     # ends in the candidate (or -1), and one bit for each candidate word that it has used.
     paths = np.zeros((2, BEAM, 4 + candidate_length // 64), np.int64)
@@ -38,9 +42,13 @@ def align(matches: np.ndarray, starts: np.ndarray, candidate_length: int) -> np.
     ranks = np.empty(BEAM, np.int64)
     count = 1
     for place in range(positions):
-        now, size = place % 2, 0
+        now, size, most = place % 2, 0, 0
+        for match in range(starts[place], starts[place + 1]):
+            most = max(most, gains[match])
         for path in range(count):
             rank, chunk_end = paths[now, path, 0], paths[now, path, 2]
+            if size == BEAM and rank - most >= ranks[BEAM - 1]:
+                break  # paths are in order, so no later one has a child that would be kept
             inside = place < paths[now, path, 1]
             last = starts[place] if inside else starts[place + 1]
             # Each match at this position in turn, and finally taking none.
@@ -62,12 +70,7 @@ def align(matches: np.ndarray, starts: np.ndarray, candidate_length: int) -> np.
                         used |= (paths[now, path, 3 + (word >> 6)] >> (word & 63)) & 1
                     if used:
                         continue
-                    gain = (
-                        2
-                        if matches[match, MATCHER] == EXACT
-                        else length // 2 + matches[match, LENGTH] // 2
-                    )
-                    child -= gain * _GAIN
+                    child -= gains[match]
                     if chunk_end >= 0 and chunk_end != first:
                         child += _CHUNK
                     if fixed[match]:

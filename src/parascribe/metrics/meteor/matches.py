@@ -10,7 +10,7 @@ EXACT, STEM, SYNONYM, PARAPHRASE = range(4)
 # The columns of a match.
 START, LENGTH, CANDIDATE_START, CANDIDATE_LENGTH, MATCHER = range(5)
 Match = tuple[int, int, int, int, int]
-_FILTER_SIZE = 1 << 13
+_FILTER_SIZE = 1 << 12
 
 
 @kernel
@@ -52,31 +52,34 @@ def _match_related_words(
     candidate: np.ndarray, reference: np.ndarray, words: Words, found: list[Match]
 ) -> None:
     stems, synsets, bounds = words.stems, words.synsets, words.synset_starts
-    # A word's synsets as 256 bits rule out nearly every pair without a search.
-    bits = np.zeros((len(candidate) + len(reference), 4), np.int64)
-    for row in range(len(bits)):
-        word = candidate[row] if row < len(candidate) else reference[row - len(candidate)]
+    # The candidate's synsets as chains, by their low bits: (synset, position, next in the chain).
+    size = 0
+    for word in candidate:
+        size += bounds[word + 1] - bounds[word]
+    first, links = np.full(_FILTER_SIZE, -1, np.int32), np.empty((size, 3), np.int64)
+    for other, word in enumerate(candidate):
         for index in range(bounds[word], bounds[word + 1]):
-            bits[row, (synsets[index] >> 6) & 3] |= 1 << (synsets[index] & 63)
+            size, slot = size - 1, synsets[index] & (_FILTER_SIZE - 1)
+            links[size, 0], links[size, 1], links[size, 2] = synsets[index], other, first[slot]
+            first[slot] = size
+    our_stems, shared_with = stems[candidate], np.full(len(candidate), -1)
     for place, word in enumerate(reference):
-        for other, ours in enumerate(candidate):
-            if ours != word and stems[ours] == stems[word]:
+        stem, kin, synonyms = stems[word], 0, 0
+        for other in range(len(candidate)):
+            kin += (our_stems[other] == stem) & (candidate[other] != word)
+        for index in range(bounds[word], bounds[word + 1]):
+            link = np.int64(first[synsets[index] & (_FILTER_SIZE - 1)])
+            while link >= 0:
+                if links[link, 0] == synsets[index] and candidate[links[link, 1]] != word:
+                    shared_with[links[link, 1]] = place
+                    synonyms += 1
+                link = links[link, 2]
+        for other in range(len(candidate) if kin else 0):
+            if our_stems[other] == stem and candidate[other] != word:
                 found.append((place, 1, other, 1, STEM))
-        for other, ours in enumerate(candidate):
-            shared = 0
-            for column in range(4):
-                shared |= bits[other, column] & bits[len(candidate) + place, column]
-            if ours == word or not shared:
-                continue
-            left, right = bounds[word], bounds[ours]
-            while left < bounds[word + 1] and right < bounds[ours + 1]:
-                if synsets[left] == synsets[right]:
-                    found.append((place, 1, other, 1, SYNONYM))
-                    break
-                if synsets[left] < synsets[right]:
-                    left += 1
-                else:
-                    right += 1
+        for other in range(len(candidate) if synonyms else 0):
+            if shared_with[other] == place:
+                found.append((place, 1, other, 1, SYNONYM))
 
 
 @kernel

@@ -1,6 +1,7 @@
 """From alignments to METEOR's 23 statistics, and from those to its score."""
 
 import os
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -26,23 +27,28 @@ _LENGTHS, _FUNCTION, _MATCHED, _CHUNKS, _TOTALS, _SIZE = 0, 2, 4, 20, 21, 23
 _PAIRS_PER_THREAD = 200
 
 
-def meteor_statistics(
+def begin_meteor(
     candidates: Texts, references: Texts, spans: np.ndarray, words: Words
-) -> np.ndarray:
-    """Each candidate's statistics against its best reference, ready to be summed."""
+) -> Callable[[], np.ndarray]:
+    """Start aligning. The result gives each candidate's statistics against its best reference."""
     sizes = spans[:, 1] - spans[:, 0]
     firsts = sizes.cumsum() - sizes
     items = np.repeat(np.arange(len(spans)), sizes)
     pairs = np.stack([items, np.arange(len(items)) + (spans[:, 0] - firsts)[items]], 1)
     table = paraphrases()
-    parts = np.array_split(pairs, max(1, len(pairs) // _PAIRS_PER_THREAD))
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        measured = pool.map(
-            lambda part: _measure(candidates, references, part, words, table), parts
-        )
+    # One long part for each thread, since between parts it would wait for the interpreter.
+    threads = max(1, min(os.cpu_count() or 1, len(pairs) // _PAIRS_PER_THREAD))
+    parts = np.array_split(pairs, threads)
+    pool = ThreadPoolExecutor(threads)
+    measured = pool.map(lambda part: _measure(candidates, references, part, words, table), parts)
+    pool.shutdown(wait=False)
+
+    def finish() -> np.ndarray:
         statistics = np.concatenate(list(measured))
-    best_first = np.lexsort((-meteor(statistics), items))  # stable: the first wins a tie
-    return statistics[best_first[firsts]]
+        best_first = np.lexsort((-meteor(statistics), items))  # stable: the first wins a tie
+        return statistics[best_first[firsts]]
+
+    return finish
 
 
 def meteor(statistics: np.ndarray) -> np.ndarray:
