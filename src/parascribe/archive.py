@@ -108,7 +108,7 @@ class Archive:
             log.warning("%s: unsure what this shows, so it has no paragraph", result.image)
             self.tally.unsure += 1
         elif doubtful := [n for n, sentence in enumerate(result.sentences, 1) if sentence.doubtful]:
-            log.warning("%s: doubtful sentences: %s", result.image, some_of(doubtful, 10))
+            log.warning("%s: doubt about sentence %s", result.image, some_of(doubtful, 10))
         try:
             if self.sidecars:
                 self.sidecars.write(result)

@@ -33,11 +33,11 @@ class LengthSweep:
         cells = [
             [name, *(f"{100 * scores[m]:.1f}" for m in SHOWN)] for name, scores in rows.items()
         ]
-        errors = ", ".join(f"{name} {error:.1f}" for name, error in self.errors.items())
+        errors = "; ".join(f"{name}: {error:.1f}" for name, error in self.errors.items())
         return (
             f"{table([['', *map(title, SHOWN)], *cells])}\n\nScores are x 100. "
             f"All rows but the first read the reference, so they are diagnostics.\n"
-            f"Mean error in words: {errors}."
+            f"Mean error in words, of {errors}."
         )
 
     def plot(self, path: Path) -> None:

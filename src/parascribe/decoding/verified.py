@@ -147,7 +147,8 @@ class VerifiedDecoder:
                 gains -= 100 * opens
             best = int(gains.argmax())
             doubtful = bool(confidence[best] < least)
-            if drops and chosen and (doubtful or gains[best] < WORTH_SAYING):
+            doubtful |= bool(least and chosen and gains[best] < WORTH_SAYING)  # mere padding
+            if drops and chosen and doubtful:
                 break
             # A lone, fairly likely sentence, marked as doubtful, is more use than none.
             if drops and confidence.max() < least / 3 and not self.plain.opening:
