@@ -11,7 +11,7 @@ ALT_TEXT_CHARACTERS = 250  # IPTC's limit
 class Sentence:
     text: str
     confidence: float | None = None  # 0 to 1; None from a model without a verifier
-    doubtful: bool = False  # unlikely or mere padding, yet needed for the length or to open
+    doubtful: bool = False  # unlikely, yet needed for the length that was asked for, or to open
 
 
 @dataclass(frozen=True)

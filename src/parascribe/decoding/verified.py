@@ -33,6 +33,7 @@ PARAPHRASE = 3.0  # for each unit of cosine to a chosen sentence, past NEAR
 NEAR = 0.7
 OVERSHOOT = 0.02  # for each word past the length
 WORTH_SAYING = -0.35
+EVEN_ODDS = 0.5  # at a length that was asked for, a less likely sentence is marked
 
 
 @dataclass
@@ -146,9 +147,8 @@ class VerifiedDecoder:
             elif self.plain.opening:
                 gains -= 100 * opens
             best = int(gains.argmax())
-            doubtful = bool(confidence[best] < least)
-            doubtful |= bool(least and chosen and gains[best] < WORTH_SAYING)  # mere padding
-            if drops and chosen and doubtful:
+            doubtful = bool(confidence[best] < (max(least, EVEN_ODDS) if self.asked else least))
+            if drops and chosen and (doubtful or gains[best] < WORTH_SAYING):
                 break
             # A lone, fairly likely sentence, marked as doubtful, is more use than none.
             if drops and confidence.max() < least / 3 and not self.plain.opening:

@@ -98,8 +98,9 @@ class PictureEncoder(_Tower):
 def _from_transformers(folder: Path, family: str, dtype: torch.dtype) -> Any:
     from transformers import AutoModel, CLIPVisionModel
 
+    kind: Any = CLIPVisionModel if family == "clip" else AutoModel
     with quiet_transformers():
-        network, report = (CLIPVisionModel if family == "clip" else AutoModel).from_pretrained(
+        network, report = kind.from_pretrained(
             folder,
             dtype=dtype,
             use_safetensors=True,

@@ -60,6 +60,7 @@ class _Transformer:
         ):
             # oneDNN would otherwise rearrange the weights at every call.
             packed = torch.ops.mkldnn._reorder_linear_weight(weight.flatten(1), 196)
+            after: tuple[str, list[float], str]
             after = ("gelu", [], "tanh") if gelu else ("none", [], "")
             return lambda x: torch.ops.mkldnn._linear_pointwise(x, packed, bias, *after)
         if gelu:
