@@ -47,7 +47,8 @@ def download(name: str, revision: str | None) -> Path:
         pinned = f" --revision {revision}" if revision else ""
         raise ParascribeError(
             f"{name}: not on this computer, and it could not be downloaded "
-            f"({type(error).__name__}). If you are offline, run `hf download {name}{pinned}` "
+            f"({type(error).__name__}). Check the name. If you are offline, "
+            f"run `hf download {name}{pinned}` "
             "on a connected computer and copy its HF_HOME folder here"
         ) from error
 
