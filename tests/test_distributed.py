@@ -109,7 +109,8 @@ def test_a_killed_worker_loses_only_the_work_since_the_last_checkpoint(features,
     os.kill(int(workers[-1]), signal.SIGKILL)
     assert launcher.wait() != 0
     reached = read_position(checkpoint).epoch
-    resumed = subprocess.run(killed, check=True, capture_output=True, text=True)
+    resumed = subprocess.run(killed, capture_output=True, text=True)
+    assert resumed.returncode == 0, resumed.stderr
     assert f"resuming in epoch {reached + 1}" in resumed.stderr
     subprocess.run(command(features, tmp_path / "whole", "paracnn", settings), check=True)
     assert same_weights(weights(tmp_path / "whole"), weights(tmp_path / "killed"))

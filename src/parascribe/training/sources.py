@@ -112,7 +112,7 @@ class SampleReader:
         finder = PictureFinder(Path(source.path), Path(source.images) if source.images else None)
         found = _located(source, items, finder.find)
         assert self.spec is not None
-        encoder = PictureEncoder(self.spec, self.recipe.precision, self.team.device)
+        encoder = PictureEncoder(self.spec, self.team.precision, self.team.device)
         files = {}
         for name, result in zip(
             found,
@@ -139,7 +139,7 @@ class SampleReader:
             return []
         if self.spec is None or not self.recipe.vision.centre:
             raise UsageError("text alone, and the verifier, need SigLIP and vision.centre=true")
-        encoder = SentenceEncoder(self.spec, self.recipe.precision, self.team.device)
+        encoder = SentenceEncoder(self.spec, self.team.precision, self.team.device)
         return list(map(FeatureFile, self.team.map(partial(cache_sentences, encoder), sentences)))
 
 

@@ -32,7 +32,7 @@ class _Tower:
         self.spec = spec
         self.device = pick_device(device)
         self.precision = pick_precision(precision, self.device)
-        self.dtype = DTYPES[self.precision]
+        self.dtype, self.quick = DTYPES[self.precision], precision == "auto"
 
     @cached_property
     def family(self) -> str:
@@ -58,13 +58,14 @@ class PictureEncoder(_Tower):
             **self.spec.model_dump(exclude={"name"}),
             "precision": self.precision,
             "loader": LOADER_VERSION,
+            **({"quick": True} if self.quick else {}),
         }
 
     @cached_property
     def network(self) -> Any:
         with self._loading() as folder:
             if self.family == "siglip":
-                return VisionTower(folder, self.dtype, self.device)
+                return VisionTower(folder, self.dtype, self.device, self.quick)
             return _from_transformers(folder, self.family, self.dtype).to(self.device)
 
     @torch.inference_mode()

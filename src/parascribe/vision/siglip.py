@@ -1,10 +1,10 @@
 """SigLIP's two towers, straight from its safetensors file.
 
-transformers has them too, and the tests hold these to its results. But importing it takes longer
-than describing thirty photos, and it has no way to pool a part of a picture.
+transformers has them too, and the tests hold these to its results. But it takes seconds to import,
+and it has no way to pool a part of a picture.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import torch
@@ -13,6 +13,8 @@ from safetensors import safe_open
 from torch import Tensor
 
 from parascribe.files import read_json
+from parascribe.hardware import has_bf16
+from parascribe.vision import int8
 
 Layer = Callable[[Tensor], Tensor]
 
@@ -28,36 +30,26 @@ class _Transformer:
         )
         if config.get("hidden_act", "gelu_pytorch_tanh") != "gelu_pytorch_tanh":
             raise ValueError(f"unknown activation {config['hidden_act']}")
-        self.blocks = [
-            (
-                self.norm(f"{name}.layer_norm1"),
-                self.linear(*(f"{name}.self_attn.{part}_proj" for part in "qkv")),
-                self.linear(f"{name}.self_attn.out_proj"),
-                self.norm(f"{name}.layer_norm2"),
-                self.mlp(f"{name}.mlp"),
-            )
-            for name in map("encoder.layers.{}".format, range(config.get("num_hidden_layers", 12)))
-        ]
+        self.width, depth = config.get("hidden_size", 768), config.get("num_hidden_layers", 12)
+        self.layer_names = [f"encoder.layers.{layer}" for layer in range(depth)]
 
-    def tensor(self, name: str) -> Tensor:
+    def tensor(self, name: str, dtype: torch.dtype | None = None) -> Tensor:
+        if ".qkv." in name:  # three layers on the same input, side by side
+            return torch.cat([self.tensor(name.replace("qkv", f"{p}_proj"), dtype) for p in "qkv"])
         # Opened anew each time, so that the fp32 originals do not stay mapped in memory.
         with safe_open(self.file, "pt") as file:
-            return file.get_tensor(self.prefix + name).to(self.device, self.dtype)
+            return file.get_tensor(self.prefix + name).to(self.device, dtype or self.dtype)
+
+    def affine(self, name: str, dtype: torch.dtype | None = None) -> int8.Affine:
+        return int8.Affine(self.tensor(f"{name}.weight", dtype), self.tensor(f"{name}.bias", dtype))
 
     def norm(self, name: str) -> Layer:
-        weight, bias = self.tensor(f"{name}.weight"), self.tensor(f"{name}.bias")
+        weight, bias = self.affine(name)
         return lambda x: F.layer_norm(x, weight.shape, weight, bias, self.epsilon)
 
-    def linear(self, *names: str, gelu: bool = False) -> Layer:
-        """One layer, or several on the same input, side by side."""
-        weight, bias = (
-            torch.cat([self.tensor(f"{n}.{part}") for n in names]) for part in ("weight", "bias")
-        )
-        if (
-            self.device.type == "cpu"
-            and self.dtype == torch.bfloat16
-            and torch.cpu._is_avx512_bf16_supported()
-        ):
+    def linear(self, name: str, gelu: bool = False) -> Layer:
+        weight, bias = self.affine(name)
+        if self.device.type == "cpu" and self.dtype == torch.bfloat16 and has_bf16(self.device):
             # oneDNN would otherwise rearrange the weights at every call.
             packed = torch.ops.mkldnn._reorder_linear_weight(weight.flatten(1), 196)
             after: tuple[str, list[float], str]
@@ -77,18 +69,48 @@ class _Transformer:
         q, k, v = (
             x.unflatten(-1, (self.heads, -1)).transpose(1, 2) for x in (queries, keys, values)
         )
-        return F.scaled_dot_product_attention(q, k, v, mask).transpose(1, 2).flatten(2)
+        if self.device.type == "cpu" and mask is None:  # the fused kernel is for long sequences
+            read = ((q * q.shape[-1] ** -0.5) @ k.mT).softmax(-1) @ v
+        else:
+            read = F.scaled_dot_product_attention(q, k, v, mask)
+        return read.transpose(1, 2).flatten(2)
 
-    def run(self, x: Tensor) -> Tensor:
-        for first_norm, project, merge, second_norm, mlp in self.blocks:
+    def block(self, name: str) -> Layer:
+        first_norm, second_norm = self.norm(f"{name}.layer_norm1"), self.norm(f"{name}.layer_norm2")
+        project, merge = (self.linear(f"{name}.self_attn.{part}") for part in ("qkv", "out_proj"))
+        mlp = self.mlp(f"{name}.mlp")
+
+        def run(x: Tensor) -> Tensor:
             x += merge(self.attend(*project(first_norm(x)).chunk(3, -1)))
-            x += mlp(second_norm(x))
-        return x
+            return x.add_(mlp(second_norm(x)))
+
+        return run
+
+    def int8_block(self, name: str) -> Layer:
+        def layers(part: str) -> int8.Affine:
+            return self.affine(f"{name}.{part}", torch.float32)
+
+        return int8.Int8Block(layers, self.attend, self.epsilon, self.dtype)
+
+
+def _through(layers: Sequence[Layer], x: Tensor) -> Tensor:
+    for layer in layers:
+        x = layer(x)
+    return x
 
 
 class VisionTower(_Transformer):
-    def __init__(self, folder: Path, dtype: torch.dtype, device: torch.device) -> None:
+    def __init__(self, folder: Path, dtype: torch.dtype, device: torch.device, quick: bool) -> None:
+        """`quick` computes in 8-bit integers where the processor is good at that."""
         super().__init__(folder, "vision", dtype, device)
+        if quick and int8.suits(device, self.width):
+            first, *rest = (
+                self.layer_names
+            )  # rounding in the first does as much harm as in the rest
+            inner = [self.block(first), int8.rotated, *map(self.int8_block, rest), int8.rotated]
+            self.blocks = [*inner, lambda x: x.to(dtype)]
+        else:
+            self.blocks = list(map(self.block, self.layer_names))
         self.patch = self.tensor("embeddings.patch_embedding.weight").shape[-1]
         self.embed = self.linear("embeddings.patch_embedding")
         self.positions = self.tensor("embeddings.position_embedding.weight")
@@ -109,9 +131,8 @@ class VisionTower(_Transformer):
         """(B, 3, H, W) to (B, patches, D)."""
         size = self.patch
         squares = pixels.unfold(2, size, size).unfold(3, size, size).permute(0, 2, 3, 1, 4, 5)
-        return self.last_norm(
-            self.run(self.embed(squares.flatten(3).flatten(1, 2)) + self.positions)
-        )
+        embedded = self.embed(squares.flatten(3).flatten(1, 2)) + self.positions
+        return self.last_norm(_through(self.blocks, embedded))
 
     def pool(self, patches: Tensor, windows: Tensor) -> Tensor:
         """The model's own pooling head, once for each window, puts each in the space of text."""
@@ -125,10 +146,13 @@ class VisionTower(_Transformer):
 class TextTower(_Transformer):
     def __init__(self, folder: Path, dtype: torch.dtype, device: torch.device) -> None:
         super().__init__(folder, "text", dtype, device)
+        self.blocks = list(map(self.block, self.layer_names))
         self.words = self.tensor("embeddings.token_embedding.weight")
         self.positions = self.tensor("embeddings.position_embedding.weight")
         self.last_norm, self.head = self.norm("final_layer_norm"), self.linear("head")
 
     def __call__(self, ids: Tensor) -> Tensor:
         """(S, positions) to (S, D)."""
-        return self.head(self.last_norm(self.run(self.words[ids] + self.positions)[:, -1]))
+        return self.head(
+            self.last_norm(_through(self.blocks, self.words[ids] + self.positions)[:, -1])
+        )
