@@ -116,6 +116,20 @@ def test_a_killed_worker_loses_only_the_work_since_the_last_checkpoint(features,
     assert same_weights(weights(tmp_path / "whole"), weights(tmp_path / "killed"))
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="finds the threads through /proc")
+def test_no_thread_of_the_group_lives_on_to_abort_a_finished_run(tmp_path):
+    (script := tmp_path / "script.py").write_text(
+        "import atexit, pathlib, torch\n"
+        "from parascribe.team import Team\n"
+        "threads = lambda: [f.read_text() for f in pathlib.Path('/proc/self/task').glob('*/comm')]\n"
+        "atexit.register(lambda: print(threads()))\n"
+        "Team('cpu').by_leader(lambda: 1)\n"
+        "torch.optim.AdamW([torch.ones(1, requires_grad=True)])\n"
+    )
+    threads = subprocess.check_output([*TORCHRUN, script], text=True)
+    assert "python" in threads and "gloo" not in threads
+
+
 def test_two_processes_describe_every_picture_once(run, trained, pictures, tmp_path):
     arguments = ["describe", pictures, "--model", trained, "--format", "jsonl"]
     subprocess.run([*TORCHRUN, "-m", "parascribe", *arguments, "-o", tmp_path / "out"], check=True)

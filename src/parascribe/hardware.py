@@ -1,10 +1,17 @@
 """Which device and number format to compute in."""
 
+import os
+
 import torch
 
 from parascribe.errors import UsageError, reason
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
+
+
+def is_one_of_several() -> bool:
+    """Whether a launcher such as torchrun started this process along with others."""
+    return int(os.environ.get("WORLD_SIZE", "1")) > 1
 
 
 def pick_device(name: str | torch.device = "auto") -> torch.device:

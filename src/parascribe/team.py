@@ -5,18 +5,18 @@ shares. Summing the gradients then gives exactly the step that one process would
 """
 
 import atexit
-import os
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from typing import TypeVar
 
 import torch
+import torch.distributed.nn  # imported once a group exists, it would keep that group alive for ever
 from accelerate import Accelerator
 from accelerate.utils import gather_object
 from torch import Tensor, nn
 
 from parascribe.errors import ParascribeError
-from parascribe.hardware import pick_device, pick_precision
+from parascribe.hardware import is_one_of_several, pick_device, pick_precision
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -25,7 +25,7 @@ R = TypeVar("R")
 class Team:
     def __init__(self, device: str = "auto", precision: str = "auto") -> None:
         chosen = pick_device(device)
-        launched = int(os.environ.get("WORLD_SIZE", "1")) > 1
+        launched = is_one_of_several()
         self.accelerator = Accelerator(cpu=chosen.type == "cpu")
         self.device = self.accelerator.device if launched and chosen.type != "cpu" else chosen
         self.rank, self.size = self.accelerator.process_index, self.accelerator.num_processes
