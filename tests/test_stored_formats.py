@@ -3,10 +3,13 @@
 import json
 import shutil
 from pathlib import Path
+from typing import get_args
 
 import pytest
+from toys import EXAMPLES
 
 import parascribe
+from parascribe.search.searching import Method
 from parascribe.vision.encoders import PictureEncoder
 
 STORED = Path(__file__).parent / "fixtures/stored-v1"
@@ -45,3 +48,41 @@ def test_a_results_file_is_continued(stored, run):
     before = Path("results.jsonl").read_text()
     outcome = run("describe", "--data", "photos", "--model", "run", "-o", "results.jsonl")
     assert (outcome.err, Path("results.jsonl").read_text()) == ("4 done before\n", before)
+
+
+@pytest.fixture
+def of_first_bundled_model(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(STORED.with_name("stored-v1-bundled"), tmp_path / "stored"))
+
+
+def test_an_index_outlives_the_bundled_model_that_made_it(of_first_bundled_model):
+    def hits():
+        with parascribe.Index("index") as index:
+            found = [index.search("A cat is looking up.", method=m)[0] for m in get_args(Method)]
+            return [*found, index.search_by_picture(EXAMPLES / "cat.jpg")[0]]
+
+    before = hits()
+    update = parascribe.index([], "index")  # its pictures are not here, and are not needed
+    after = hits()
+    assert not update.errors and {hit.image for hit in before + after} == {"/photos/cat.jpg"}
+    assert "a dark colored eyes" in before[0].paragraph
+    assert "cat" in after[0].paragraph and "a dark colored eyes" not in after[0].paragraph
+
+
+def test_a_results_file_outlives_the_bundled_model_that_began_it(of_first_bundled_model, run):
+    before = Path("results.jsonl").read_text()
+    Path("set.csv").write_text("image,text\ncat.jpg,A cat.\ncoffee.jpg,A cup.\n")
+    outcome = run("describe", "--data", "set.csv", "--images", EXAMPLES, "-o", "results.jsonl")
+    assert outcome.err == "1 described, 1 done before\n"
+    assert Path("results.jsonl").read_text().startswith(before)
+
+
+@pytest.mark.parametrize("has_copy", [True, False])
+def test_a_fine_tuning_run_outlives_its_parent(stored, has_copy):
+    parascribe.train("photos", "tuned", start_from="run", epochs=1)
+    shutil.rmtree("run")
+    if has_copy:
+        Path("tuned/model.json").unlink()  # as if it had not finished
+    else:
+        shutil.rmtree("tuned/parent")  # release 0.1 kept none
+    assert parascribe.train("photos", "tuned", epochs=2).stages["writer"].epoch == 2

@@ -13,7 +13,8 @@ from parascribe.describer import Case, Describer, load
 from parascribe.description import Description, Failure
 from parascribe.errors import ParascribeError, some_of
 from parascribe.files import digest
-from parascribe.model_folder import find_model, fingerprint
+from parascribe.hardware import is_one_of_several
+from parascribe.model_folder import find_model, identity
 from parascribe.outputs.formats import Format
 from parascribe.outputs.results_file import ResultsFile
 from parascribe.outputs.sidecars import Sidecars
@@ -51,15 +52,14 @@ class Archive:
 
     def __post_init__(self) -> None:
         self.team: Team | None = None
-        if int(os.environ.get("WORLD_SIZE", "1")) > 1:
+        if is_one_of_several():
             from parascribe import team
 
             self.team = team.Team(self.device, self.precision)
         device = str(self.team.device) if self.team else self.device
         self.model: Describer = load(self.model_name, device, self.precision)
-        self.model.describe_many(
-            [], **self.options
-        )  # refuses wrong options before any file is touched
+        # This refuses wrong options before any file is touched.
+        self.model.describe_many([], **self.options)
         self.tally = Tally()
 
     def describe(self, subjects: Sequence[Subject]) -> Tally:
@@ -123,7 +123,7 @@ class Archive:
         output = self.output
         if output is not None and (output.is_file() or output.is_dir() or not output.exists()):
             maker = digest(
-                fingerprint(find_model(self.model_name)),
+                identity(find_model(self.model_name)),
                 {k: v for k, v in self.options.items() if v is not None},
             )
             file = ResultsFile(output, self.layout, maker)

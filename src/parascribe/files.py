@@ -118,7 +118,14 @@ def write_json(path: Path, value: object) -> None:
     write_text(path, json.dumps(value, indent=1, ensure_ascii=False) + "\n")
 
 
-def check_version(path: Path, stored: object, supported: int) -> None:
+def read_versioned_json(path: Path, supported: int) -> tuple[dict[str, Any], int]:
+    """A stored object less its format version, and that version."""
+    stored = read_json(path)
+    version = stored.pop("format", None) if isinstance(stored, dict) else None
+    return stored, check_version(path, version, supported)
+
+
+def check_version(path: Path, stored: object, supported: int) -> int:
     """Refuse a stored format that this release does not know."""
     if not isinstance(stored, int):
         raise ParascribeError(f"{path}: has no format version, so parascribe did not write it")
@@ -127,3 +134,4 @@ def check_version(path: Path, stored: object, supported: int) -> None:
             f"{path}: format {stored} is newer than this release reads ({supported}); "
             "upgrade parascribe"
         )
+    return stored

@@ -24,6 +24,13 @@ from parascribe.vision.imported import FeatureFile, checked_regions
 Seen = list[np.ndarray] | ParascribeError  # the raw regions of a case's pictures, or why not
 
 
+def gather(case: Case, regions: Iterator[np.ndarray | ParascribeError]) -> Seen:
+    """Take the next of `regions` for each of the case's pictures."""
+    seen = [next(regions) for _ in case.pictures]
+    errors = [error for error in seen if isinstance(error, ParascribeError)]
+    return errors[0] if errors else [r for r in seen if isinstance(r, np.ndarray)]
+
+
 class Model(Describer):
     def __init__(
         self, name: str | Path | None = None, device: str = "auto", precision: str = "auto"
@@ -60,10 +67,7 @@ class Model(Describer):
         regions: Iterator[np.ndarray | ParascribeError] = map(self._imported, sources)
         if self.encoder is not None:
             regions = encode_pictures(self.encoder, map(as_picture, sources))
-        for case in cases:
-            seen = [next(regions) for _ in case.pictures]
-            errors = [error for error in seen if isinstance(error, ParascribeError)]
-            yield case, errors[0] if errors else [r for r in seen if isinstance(r, np.ndarray)]
+        return ((case, gather(case, regions)) for case in cases)
 
     def _imported(self, source: Source) -> np.ndarray | ParascribeError:
         name = source_name(source)

@@ -12,6 +12,7 @@ SETTINGS, VOCABULARY, WEIGHTS = MODEL_FILES = (
     "weights.safetensors",
 )
 BUNDLED = Path(__file__).parent / "bundled"
+FIRST_BUNDLED = "f7074b983962033152b57960e1cab70d29581c6cfe843c27a7a77f21b667489d"  # fingerprint
 _TRANSFORMERS_FILES = [
     ("config.json", "model.safetensors"),
     ("config.json", "model.safetensors.index.json"),
@@ -44,6 +45,11 @@ def find_model(name: str | Path | None) -> Path:
 def is_ours(folder: Path) -> bool:
     """Whether parascribe trained it; otherwise it is for transformers to load."""
     return (folder / SETTINGS).exists()
+
+
+def identity(folder: Path) -> str:
+    """What results files and indexes know a model by. It lasts when the bundled one improves."""
+    return FIRST_BUNDLED if folder == BUNDLED else fingerprint(folder)
 
 
 def fingerprint(folder: Path) -> str:

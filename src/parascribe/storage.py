@@ -12,7 +12,7 @@ from torch import Tensor
 
 from parascribe.data.vocabulary import Vocabulary
 from parascribe.errors import ParascribeError, reason
-from parascribe.files import check_version, read_json, write_bytes, write_json
+from parascribe.files import read_json, read_versioned_json, write_bytes, write_json
 from parascribe.model_folder import SETTINGS, VOCABULARY, WEIGHTS
 from parascribe.models.settings import validated
 from parascribe.writer import Writer, WriterSettings
@@ -35,9 +35,7 @@ def save_writer(writer: Writer, folder: Path, half: bool = False) -> None:
 
 
 def load_writer(folder: Path) -> Writer:
-    stored = read_json(folder / SETTINGS)
-    version = stored.pop("format", None) if isinstance(stored, dict) else None
-    check_version(folder / SETTINGS, version, FORMAT_VERSION)
+    stored, _ = read_versioned_json(folder / SETTINGS, FORMAT_VERSION)
     settings = validated(WriterSettings, stored, folder / SETTINGS)
     vocabulary = validated(Vocabulary, read_json(folder / VOCABULARY), folder / VOCABULARY)
     tensors, _ = read_tensors(folder / WEIGHTS)

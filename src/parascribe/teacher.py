@@ -97,7 +97,7 @@ class Teacher(Describer):
             )
         settings: dict[str, Any] = {
             "max_new_tokens": 2 * options.words + 50 * options.sentences + 40
-            if options.words or options.sentences
+            if options.has_length
             else DEFAULT_TOKENS,
             "min_new_tokens": int(1.4 * options.words) + 12 * options.sentences,
             "num_beams": options.beams if options.method == "beam" else 1,

@@ -9,7 +9,6 @@ from torch import Tensor
 
 from parascribe.analysis.study import BATCH, Study, as_published
 from parascribe.data.text import split_sentences
-from parascribe.data.vocabulary import EOS
 from parascribe.decoding.paragraphs import Decoder, Length
 from parascribe.errors import UsageError
 from parascribe.metrics.evaluation import Evaluation, evaluate
@@ -59,10 +58,7 @@ def _meg(study: Study) -> MEG:
 
 def _text(study: Study, paragraphs: list[str]) -> Text:
     writer = study.model.writer
-    encoded = [
-        [[*writer.vocabulary.encode(s), EOS] for s in split_sentences(p)] for p in paragraphs
-    ]
-    return Text.of(encoded, writer.device)
+    return Text.of(list(map(writer.vocabulary.encode_paragraph, paragraphs)), writer.device)
 
 
 def _encoded(study: Study) -> Iterator[tuple[Regions, Text, Tensor]]:

@@ -14,7 +14,7 @@ from parascribe.data.text import split_sentences
 from parascribe.decoding.options import DecodingOptions
 from parascribe.describer import Case
 from parascribe.errors import ParascribeError
-from parascribe.model import Model, Seen
+from parascribe.model import Model, Seen, gather
 from parascribe.progress import log
 from parascribe.vision.extract import cache_pictures
 from parascribe.vision.imported import FeatureFile
@@ -84,12 +84,6 @@ def look_with_cache(model: Model, cases: Sequence[Case]) -> list[Seen]:
     """Like `Model.look`, but through the feature cache: analyses come back to the same pictures."""
     if model.encoder is None:
         return [seen for _, seen in model.look(cases)]
-    files = iter(
-        cache_pictures(model.encoder, [Path(str(p)) for case in cases for p in case.pictures])
-    )
-    results: list[Seen] = []
-    for case in cases:
-        own = [next(files) for _ in case.pictures]
-        errors = [file for file in own if isinstance(file, ParascribeError)]
-        results.append(errors[0] if errors else [FeatureFile(str(file)).load() for file in own])
-    return results
+    files = cache_pictures(model.encoder, [Path(str(p)) for case in cases for p in case.pictures])
+    regions = (FeatureFile(file).load() if isinstance(file, str) else file for file in files)
+    return [gather(case, regions) for case in cases]

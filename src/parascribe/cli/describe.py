@@ -100,7 +100,6 @@ def describe(
     if data:
         subjects = [case for _, case in dataset_cases(data, split, images, features, walk.errors)]
     else:
-        walk = Walk()
         subjects = list(walk.pictures(paths or [], archive.model.reads_features))
     walk.report()
     if not subjects and not walk.errors:

@@ -67,7 +67,7 @@ def evaluate(
 
 
 def _trim_the_process() -> None:
-    """Skip work that a scoring run does not need. Together it is a quarter of the run."""
+    """Skip work that a scoring run does not need."""
     if "numpy" in sys.modules:  # called from a larger program, whose process this is
         return
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # idle, they spin on the scorers' cores

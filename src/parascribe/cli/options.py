@@ -11,7 +11,7 @@ ModelName = Annotated[
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:1 and so on.")]
 Precision = Annotated[
     Literal["auto", "fp32", "bf16"],
-    Option(help="The encoder's; auto is bf16 where that is native."),
+    Option(help="The encoder's; auto is the fastest, which is int8 on x86."),
 ]
 Images = Annotated[Path | None, Option(help="Where the pictures are, if not beside the data set.")]
 Features = Annotated[

@@ -110,5 +110,8 @@ class Vocabulary(BaseModel):
     def encode(self, sentence: str) -> list[int]:
         return [self.ids.get(token.lower(), UNK) for token in tokenize(sentence)]
 
+    def encode_paragraph(self, text: str) -> list[list[int]]:
+        return [[*self.encode(sentence), EOS] for sentence in split_sentences(text)]
+
     def decode(self, ids: Sequence[int]) -> str:
         return detokenize([self.tokens[i] for i in ids if i >= FIRST_WORD], self.full_stop)

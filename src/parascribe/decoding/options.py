@@ -69,6 +69,10 @@ class DecodingOptions(Settings):
         return self
 
     @property
+    def has_length(self) -> bool:
+        return bool(self.words or self.sentences)
+
+    @property
     def forbidden(self) -> list[list[str]]:
         """Each forbidden phrase as lower-case tokens, and again with a plural ending."""
         phrases = filter(None, (tokenize(phrase.lower()) for phrase in self.forbid))

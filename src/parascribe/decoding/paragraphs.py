@@ -70,10 +70,8 @@ class Draft:
     @property
     def done(self) -> bool:
         have = self.words if self.length.unit == "words" else len(self.kept)
-        asked = self.options.words or self.options.sentences
-        return have >= self.length.amount or self.fruitless >= MOST_FRUITLESS_TRIES * (
-            4 if asked else 1
-        )
+        tries = MOST_FRUITLESS_TRIES * (4 if self.options.has_length else 1)
+        return have >= self.length.amount or self.fruitless >= tries
 
 
 class Decoder:
@@ -82,7 +80,7 @@ class Decoder:
     ) -> None:
         self.network, self.vocabulary, self.options = network, vocabulary, options
         self.rules = rules_for(options, vocabulary, next(network.parameters()).device)
-        # The model reads the last sentence of the opening; `text` puts back the user's own words.
+        # The model reads the last sentence of the opening; `texts` puts back the user's own words.
         self.opening = vocabulary.encode("".join(split_sentences(options.opening)[-1:]))
         if len(self.opening) >= options.max_sentence_tokens - 2:
             raise UsageError(

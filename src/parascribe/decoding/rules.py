@@ -162,7 +162,7 @@ def rules_for(options: DecodingOptions, vocabulary: Vocabulary, device: torch.de
         rules.append(CleanEnding(vocabulary, device))
     if options.no_echo:
         rules.append(NoEcho(vocabulary, device))
-    if options.distinct_sentences and (options.words or options.sentences):
+    if options.distinct_sentences and options.has_length:
         rules.append(NoThirdTime())
     if options.forbid:
         rules.append(Forbidden(options.forbidden, vocabulary, device))

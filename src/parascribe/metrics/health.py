@@ -6,7 +6,6 @@ from functools import lru_cache
 
 from parascribe.data.text import DANGLING_WORDS, content_key, split_sentences
 
-HEALTH = ("distinct", "repeats", "echo", "dangling", "words")
 _PUNCTUATION = str.maketrans(dict.fromkeys(string.punctuation.replace("'", "") + "“”…。", " "))
 _key = lru_cache(maxsize=100_000)(content_key)
 

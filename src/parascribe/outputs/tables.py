@@ -17,5 +17,5 @@ def table(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines)
 
 
-def with_interval(value: float, interval: tuple[float, float], digits: int = 2) -> str:
-    return f"{100 * value:.{digits}f} ({100 * interval[0]:.1f} to {100 * interval[1]:.1f})"
+def with_interval(value: float, interval: tuple[float, float]) -> str:
+    return f"{100 * value:.2f} ({100 * interval[0]:.1f} to {100 * interval[1]:.1f})"

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from parascribe.description import paragraph_of
+from parascribe.errors import ParascribeError
 from parascribe.model import Model
 from parascribe.models.batch import Regions
 from parascribe.models.pag import PaG
@@ -16,7 +17,9 @@ from parascribe.writer import Writer
 
 class EntryMaker:
     def __init__(self, model: Model) -> None:
-        self.writer, self.likeness = model.writer, Likeness(model)
+        if model.reads_features:
+            raise ParascribeError(f"{model.folder}: reads precomputed features, not pictures")
+        self.model, self.writer, self.likeness = model, model.writer, Likeness(model)
         self.decoder = self.writer.decoder(self.writer.settings.decoding)
 
     def make(

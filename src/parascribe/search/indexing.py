@@ -5,14 +5,18 @@ from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from parascribe.data.folders import Walk
 from parascribe.errors import ParascribeError, reason, some_of
 from parascribe.files import file_digest, locked
-from parascribe.model_folder import BUNDLED, find_model, fingerprint, is_ours
+from parascribe.model_folder import BUNDLED, find_model, fingerprint, identity, is_ours
 from parascribe.progress import log, track
 from parascribe.search.store import DATABASE, Entry, Store
 from parascribe.streams import batched
+
+if TYPE_CHECKING:
+    from parascribe.search.entries import EntryMaker
 
 COMMIT_EVERY = 32
 
@@ -56,7 +60,8 @@ def index(
         raise ParascribeError(f"{missing[0]}: no such file or folder")
     about = {
         "model": "bundled" if folder == BUNDLED else str(folder.resolve()),
-        "fingerprint": fingerprint(folder),
+        "fingerprint": identity(folder),
+        "bundled": fingerprint(BUNDLED),
     }
     with locked(output / ".lock", output), closing(Store(output, about)) as store:
         folder = model_of(store, model)
@@ -64,9 +69,21 @@ def index(
         found = _find(roots, prune, update)
         store.forget(gone := _deleted(roots, known, found, prune, update))
         update.forgotten = len(gone)
-        if stale := _stale(found, known, store, update):
-            _encode(stale, known, store, update, folder, device, precision)
+        stale, outdated = _stale(found, known, store, update), is_outdated(store)
+        if stale or outdated:
+            from parascribe.model import Model
+            from parascribe.search.entries import EntryMaker
+
+            maker = EntryMaker(Model(folder, device, precision))
+            if outdated:
+                _renew(store, maker)
+            _encode(stale, known, store, update, maker)
     return update
+
+
+def is_outdated(store: Store) -> bool:
+    """Whether the entries come from an earlier bundled model, whose lens other models borrow."""
+    return store.about.get("bundled") != fingerprint(BUNDLED)
 
 
 def model_of(store: Store, name: str | Path | None) -> Path:
@@ -78,7 +95,7 @@ def model_of(store: Store, name: str | Path | None) -> Path:
         raise ParascribeError(
             f"{store.folder}: its model is not there ({error}); give --model"
         ) from error
-    if fingerprint(folder) != store.about["fingerprint"]:
+    if identity(folder) != store.about["fingerprint"]:
         raise ParascribeError(
             f"{store.folder}: was made with another model ({made_by}, as it was then); "
             "give that one as --model, or index into a new folder"
@@ -171,28 +188,31 @@ def _content(path: str) -> str:
         return ""
 
 
+def _renew(store: Store, maker: "EntryMaker") -> None:
+    """Make every entry again from its stored regions, so the pictures need not be at hand."""
+    known, width = store.stamps(), maker.writer.settings.feature_width
+    for paths in batched(track(known, "Renewing the index", len(known)), COMMIT_EVERY):
+        regions = [store.features("regions", store.row_of(path), width) for path in paths]
+        made = zip(paths, maker.make(regions), strict=True)
+        store.put([Entry(path, known[path][0], known[path][1], *parts) for path, parts in made])
+    store.note("bundled", fingerprint(BUNDLED))
+
+
 def _encode(
     stale: list[tuple[str, str]],
     known: dict[str, tuple[str, str]],
     store: Store,
     update: Update,
-    folder: Path,
-    device: str,
-    precision: str,
+    maker: "EntryMaker",
 ) -> None:
     from parascribe.describer import Case
-    from parascribe.model import Model
-    from parascribe.search.entries import EntryMaker
 
-    model, contents = Model(folder, device, precision), dict[str, str]()
-    if model.reads_features:
-        raise ParascribeError(f"{folder}: reads precomputed features, so it cannot index pictures")
+    model, contents, stamps = maker.model, dict[str, str](), dict(stale)
 
     def case(path: str) -> Case:
         contents[path] = _content(path)  # before decoding: a later change must not match it
         return Case([path])
 
-    maker, stamps = EntryMaker(model), dict(stale)
     for batch in batched(
         track(model.look(map(case, stamps)), "Indexing", len(stale)), COMMIT_EVERY
     ):

@@ -1,13 +1,12 @@
 """The PaG paper's two ways to rank a gallery. Each gives every picture a score for a query."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 
-from parascribe.data.text import is_word, split_sentences, tokenize
-from parascribe.data.vocabulary import EOS
+from parascribe.data.text import is_word, tokenize
 from parascribe.errors import UsageError
 from parascribe.models.batch import Regions, Text
 from parascribe.streams import batched
@@ -39,7 +38,7 @@ def _words(text: str) -> list[str]:
 class EncodingMethod:
     """MEG encodes the query with each candidate picture, to be matched with PaG's codes."""
 
-    def __init__(self, writer: Writer, codes: Sequence[np.ndarray]) -> None:
+    def __init__(self, writer: Writer, codes: Iterable[np.ndarray]) -> None:
         """`codes` are each picture's g_0 and then its sentence codes."""
         if writer.meg is None:
             raise UsageError("the encoding method needs a PaG model that was trained with MEG")
@@ -57,12 +56,8 @@ class EncodingMethod:
 
     @torch.no_grad()
     def scores(self, query: str) -> np.ndarray:
-        sentences = [
-            [*self.vocabulary.encode(sentence), EOS] for sentence in split_sentences(query)
-        ]
-        read = self.meg.read_sentences(
-            Text.of([sentences], self.device)
-        )  # once: it needs no picture
+        text = Text.of([self.vocabulary.encode_paragraph(query)], self.device)
+        read = self.meg.read_sentences(text)  # once: it needs no picture
         scores = []
         for first, predicted, real in self.blocks:
             codes = F.normalize(self.meg.codes(first, read.expand(len(first), -1, -1)), dim=-1)

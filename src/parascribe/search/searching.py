@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self, get_args
@@ -16,10 +16,12 @@ from parascribe.data.text import split_sentences
 from parascribe.describer import Case
 from parascribe.errors import ParascribeError, UsageError
 from parascribe.model import Model
-from parascribe.search.indexing import model_of
+from parascribe.search.entries import sentence_codes
+from parascribe.search.indexing import is_outdated, model_of
 from parascribe.search.likeness import Likeness, Query
 from parascribe.search.paper_methods import EncodingMethod, TextMethod
-from parascribe.search.store import Store, unpacked
+from parascribe.search.store import Store
+from parascribe.streams import batched
 
 Method = Literal["default", "text", "encoding"]
 SHORTLIST = 100
@@ -56,10 +58,8 @@ class Index:
         self.store.close()
 
     def __contains__(self, path: str) -> bool:
-        with self._lock, self.store.guarded():
-            return bool(
-                self.store.query("SELECT 1 FROM pictures WHERE path = ?", os.fsencode(path))
-            )
+        with self._lock:
+            return self.store.row_of(path) is not None
 
     def search(self, query: str, top: int = 10, method: Method = "default") -> list[Hit]:
         """The pictures that best fit a description: two words, or many paragraphs."""
@@ -95,11 +95,8 @@ class Index:
             rows = rough.topk(min(alive, max(SHORTLIST, top))).indices.tolist()
             scores = self._vectors[rows].float().numpy() @ query.probe
             if query.sentences is not None:
-                blobs = (
-                    self.store.query("SELECT regions FROM features WHERE row = ?", row)[0][0]
-                    for row in rows
-                )
-                regions = np.stack([unpacked(blob, len(query.probe) - 1) for blob in blobs])
+                width = len(query.probe) - 1
+                regions = np.stack([self.store.features("regions", row, width) for row in rows])
                 scores += query.region_bonus(regions)
             hits = map(self._hit, rows, scores)
             return sorted(hits, key=lambda hit: (-hit.score, hit.image))[:top]
@@ -125,21 +122,27 @@ class Index:
 
     def _paper_method(self, name: str) -> tuple[list[int], TextMethod | EncodingMethod]:
         if name not in self._methods:
-            column, writer = "paragraph" if name == "text" else "codes", self.model.writer
             # By path, which is then what breaks ties.
-            found = self.store.query(
-                f"SELECT row, {column} FROM pictures JOIN features USING (row) ORDER BY path"
-            )
-            values: Sequence = [value for _, value in found]
+            found = self.store.query("SELECT row, paragraph FROM pictures ORDER BY path")
             ranker = (
-                TextMethod(values)
+                TextMethod([paragraph for _, paragraph in found])
                 if name == "text"
-                else EncodingMethod(
-                    writer, [unpacked(blob, writer.settings.network.width) for blob in values]
-                )
+                else EncodingMethod(self.model.writer, self._codes(found))
             )
             self._methods[name] = [row for row, _ in found], ranker
         return self._methods[name]
+
+    def _codes(self, found: Sequence[tuple[int, str]]) -> Iterator[np.ndarray]:
+        writer = self.model.writer
+        if not is_outdated(self.store):
+            for row, _ in found:
+                yield self.store.features("codes", row, writer.settings.network.width)
+            return
+        for part in batched(found, 256):  # the stored codes may be another MEG's
+            width = writer.settings.feature_width
+            raw = (self.store.features("regions", row, width) for row, _ in part)
+            counts = [len(split_sentences(paragraph)) for _, paragraph in part]
+            yield from sentence_codes(writer, [writer.space.of_pictures([r]) for r in raw], counts)
 
 
 def check_query(query: str) -> None:

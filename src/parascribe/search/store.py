@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -87,6 +87,23 @@ class Store:
             rows = self.query("SELECT path, stamp, content FROM pictures")
         return {os.fsdecode(path): (stamp, content) for path, stamp, content in rows}
 
+    def row_of(self, path: str) -> int | None:
+        with self.guarded():
+            rows = self.query("SELECT row FROM pictures WHERE path = ?", os.fsencode(path))
+        return rows[0][0] if rows else None
+
+    def features(
+        self, kind: Literal["codes", "regions"], row: int | None, width: int
+    ) -> np.ndarray:
+        with self.guarded():
+            ((blob,),) = self.query(f"SELECT {kind} FROM features WHERE row = ?", row)
+        return np.frombuffer(blob, "<f2").reshape(-1, width).astype(np.float32)
+
+    def note(self, name: str, value: str) -> None:
+        with self.transaction():
+            self.query("INSERT OR REPLACE INTO about VALUES (?, ?)", name, value)
+        self.about[name] = value
+
     def restamp(self, stamps: Iterable[tuple[str, str]]) -> None:
         with self.transaction():
             for path, stamp in stamps:
@@ -137,7 +154,7 @@ class Store:
 
     def _forget(self, paths: Iterable[str]) -> None:
         for path in paths:
-            for (row,) in self.query("SELECT row FROM pictures WHERE path = ?", os.fsencode(path)):
+            if (row := self.row_of(path)) is not None:
                 self.query("DELETE FROM pictures WHERE row = ?", row)
                 self.query("DELETE FROM features WHERE row = ?", row)
                 self.query("INSERT INTO free VALUES (?)", row)
@@ -145,7 +162,3 @@ class Store:
 
 def _packed(array: np.ndarray) -> bytes:
     return array.astype("<f2").tobytes()
-
-
-def unpacked(blob: bytes, width: int) -> np.ndarray:
-    return np.frombuffer(blob, "<f2").reshape(-1, width).astype(np.float32)

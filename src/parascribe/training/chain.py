@@ -15,7 +15,7 @@ from parascribe.storage import save_writer
 from parascribe.team import Team
 from parascribe.training.checkpoint import Position
 from parascribe.training.corpus import Corpus
-from parascribe.training.inherit import fixed_by, load_parent
+from parascribe.training.inherit import fixed_by, keep_parent, load_parent
 from parascribe.training.loop import Loop
 from parascribe.training.recipes import load_recipe
 from parascribe.training.run_folder import RunFolder, RunRecord
@@ -62,7 +62,7 @@ def train(
     )
     folder = RunFolder(Path(output))
     if start := changes.get("start_from") or (recipe and load_recipe(recipe, changes).start_from):
-        parent = load_parent(str(start))
+        parent = load_parent(str(start), folder.path)
         changes = fixed_by(parent) | changes
         if recipe is None and folder.saved is None:
             recipe = "fine-tune" if parent.settings.network.kind == "pag" else "paracnn"
@@ -70,9 +70,11 @@ def train(
     team = Team(chosen.device, chosen.precision)
     with ExitStack() as stack, torch.random.fork_rng([]):
         team.by_leader(lambda: stack.enter_context(locked(folder.path / ".lock", folder.path)))
-        corpus = Corpus(chosen, team)
+        start_model = load_parent(chosen.start_from, folder.path) if chosen.start_from else None
+        corpus = Corpus(chosen, team, start_model)
         record = RunRecord(recipe=chosen, changes=changes, data=corpus.fingerprint)
         team.by_leader(lambda: folder.begin(record))
+        team.by_leader(lambda: keep_parent(start_model, folder.path))
         log.info(
             "Training %s on %s texts, validating on %s; %s words known",
             chosen.name,
@@ -89,7 +91,7 @@ def _run_stages(
 ) -> dict[str, Position]:
     team, positions, plotted = stages.team, dict[str, Position](), time.monotonic()
 
-    def report(_: Position) -> None:
+    def report() -> None:
         nonlocal plotted
         due = time.monotonic() - plotted > SECONDS_BETWEEN_PLOTS
         if team.leads:

@@ -20,7 +20,6 @@ from parascribe.storage import load_writer
 from parascribe.team import Team
 from parascribe.training.bridge import MOST_PAIRS, Bridge
 from parascribe.training.compose import compose
-from parascribe.training.inherit import load_parent
 from parascribe.training.settings import Recipe
 from parascribe.training.sources import Sample, SampleReader
 from parascribe.vision.imported import FeatureFile
@@ -58,7 +57,7 @@ class Batch:
 
 
 class Corpus:
-    def __init__(self, recipe: Recipe, team: Team) -> None:
+    def __init__(self, recipe: Recipe, team: Team, parent: Writer | None = None) -> None:
         self.recipe = recipe
         self.reader = SampleReader(recipe, team)
         samples = self.reader.read(["train", "val"])
@@ -68,7 +67,7 @@ class Corpus:
             raise ParascribeError(f"{recipe.data.path}: no training picture could be used")
         self.feature_width = (samples[0].files or samples[0].sentence_files)[0].load().shape[1]
         self.vocabulary, self.word_vectors = self._vocabulary()
-        self.parent = load_parent(recipe.start_from) if recipe.start_from else None
+        self.parent = parent
         self.styles = recipe.styles
         if self.parent is not None:
             self._fit_to(self.parent)

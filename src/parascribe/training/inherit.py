@@ -1,19 +1,32 @@
 """Starting from a trained model instead of from scratch."""
 
+from pathlib import Path
 from typing import Any
 
 import torch
 
 from parascribe.errors import UsageError
 from parascribe.model_folder import find_model, is_ours
-from parascribe.storage import load_writer
+from parascribe.storage import load_writer, save_writer
 from parascribe.writer import Writer
 
+PARENT = "parent"
 
-def load_parent(name: str) -> Writer:
+
+def load_parent(name: str, run: Path) -> Writer:
+    """The model that the run in folder `run` starts from. It may since have been replaced, so a
+    run goes on from its own copy, or else from its finished model, which has the same shape."""
+    for own in (run / PARENT, run):
+        if is_ours(own):
+            return load_writer(own)
     if not is_ours(folder := find_model(name)):
         raise UsageError(f"{name}: only a model that parascribe trained can be fine-tuned")
     return load_writer(folder)
+
+
+def keep_parent(parent: Writer | None, run: Path) -> None:
+    if parent is not None and not is_ours(run / PARENT):
+        save_writer(parent, run / PARENT)
 
 
 def fixed_by(parent: Writer) -> dict[str, Any]:

@@ -54,7 +54,7 @@ class Loop:
             log.info("%s: starting again, since the stage that it builds on has changed", job.name)
         self._saved_at = self._timed_at = time.monotonic()
 
-    def run(self, after_epoch: Callable[[Position], None]) -> Position:
+    def run(self, after_epoch: Callable[[], None]) -> Position:
         """Train to the end, and leave the network holding its best weights."""
         position, settings = self.position, self.settings
         if position.history and position.criterion != settings.select:
@@ -74,7 +74,7 @@ class Loop:
                         self._save()
                 position.epoch += 1
                 self._close_epoch()
-                after_epoch(position)
+                after_epoch()
         self.job.objective.network.load_state_dict(self.best)
         self.job.objective.eval().finish()
         return position

@@ -2,6 +2,7 @@
 
 run.json                     the recipe, the changes made to it, and a hash of the data
 checkpoints/STAGE.safetensors
+parent/                      a copy of the model that it fine-tunes, if any
 log.jsonl, curves.png        a row and a point for each epoch
 model.json, ...              the finished model
 """
@@ -12,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from parascribe.errors import ParascribeError
-from parascribe.files import PARTIAL_SUFFIX, check_version, read_json, write_json, write_text
+from parascribe.files import PARTIAL_SUFFIX, read_versioned_json, write_json, write_text
 from parascribe.models.settings import Settings, validated
 from parascribe.training.checkpoint import Position
 from parascribe.training.curves import plot_stages
@@ -72,13 +73,7 @@ class RunFolder:
     def _read(self) -> RunRecord | None:
         file = self.path / "run.json"
         if file.exists():
-            stored = read_json(file)
-            check_version(
-                file,
-                stored.pop("format", None) if isinstance(stored, dict) else None,
-                FORMAT_VERSION,
-            )
-            return validated(RunRecord, stored, file)
+            return validated(RunRecord, read_versioned_json(file, FORMAT_VERSION)[0], file)
         if self.path.is_file():
             raise ParascribeError(f"{self.path}: is a file; the output must be a folder")
         if self.path.is_dir() and any(entry.name[0] != "." for entry in self.path.iterdir()):

@@ -101,6 +101,10 @@ class WriterStage(DecodedStage):
     critic_clip: float = Field(default=0.01, gt=0)
     critic_width: int = Field(default=32, gt=0)
 
+    @property
+    def uses_meg(self) -> bool:
+        return self.copy_decoder or self.alpha < 1
+
 
 class VerifierStage(Stage):
     strangers: tuple[str, ...] = ()  # kinds of picture to be unsure of, described in words
@@ -153,14 +157,13 @@ class Recipe(Settings):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         writer = self.writer
-        uses_meg = writer.copy_decoder or writer.alpha < 1
         if "writer" not in self.stages:
             raise ValueError("stages must include writer")
-        if uses_meg and "meg" not in self.stages:
+        if writer.uses_meg and "meg" not in self.stages:
             raise ValueError("writer.copy_decoder and writer.alpha below 1 need the meg stage")
         if self.network.kind != "pag" and ("meg" in self.stages or writer.freeze_decoder):
             raise ValueError("the meg stage and writer.freeze_decoder are for PaG only")
-        if "length" not in self.stages and not (self.decoding.words or self.decoding.sentences):
+        if "length" not in self.stages and not self.decoding.has_length:
             raise ValueError("without the length stage, set decoding.words or decoding.sentences")
         if "verifier" in self.stages and not self.data.trusted:
             raise ValueError("the verifier needs the main data set to be trusted")

@@ -38,9 +38,8 @@ class Stages:
         return job
 
     def builds_on(self, name: StageName) -> list[StageName]:
-        uses_meg = self.recipe.writer.copy_decoder or self.recipe.writer.alpha < 1
         needs: dict[StageName, list[StageName]] = {
-            "writer": ["meg"] if uses_meg else [],
+            "writer": ["meg"] if self.recipe.writer.uses_meg else [],
             "scst": ["length", "writer"],
         }
         return [stage for stage in needs.get(name, []) if stage in self.recipe.stages]
