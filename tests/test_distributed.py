@@ -121,8 +121,8 @@ def test_no_thread_of_the_group_lives_on_to_abort_a_finished_run(tmp_path):
     (script := tmp_path / "script.py").write_text(
         "import atexit, pathlib, torch\n"
         "from parascribe.team import Team\n"
-        "threads = lambda: [f.read_text() for f in pathlib.Path('/proc/self/task').glob('*/comm')]\n"
-        "atexit.register(lambda: print(threads()))\n"
+        "tasks = pathlib.Path('/proc/self/task')\n"
+        "atexit.register(lambda: print([name.read_text() for name in tasks.glob('*/comm')]))\n"
         "Team('cpu').by_leader(lambda: 1)\n"
         "torch.optim.AdamW([torch.ones(1, requires_grad=True)])\n"
     )

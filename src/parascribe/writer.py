@@ -15,6 +15,7 @@ from parascribe.decoding.verified import VerifiedDecoder
 from parascribe.description import Sentence
 from parascribe.errors import UsageError
 from parascribe.models.batch import Regions
+from parascribe.models.detector import Grounding
 from parascribe.models.interface import ParagraphModel
 from parascribe.models.length import LengthModel, Unit
 from parascribe.models.meg import MEG
@@ -53,7 +54,8 @@ class Writer(nn.Module):
         self.length = LengthModel(features, unit, settings.length_width) if unit else None
         self.verifier = None
         if settings.strangers is not None:
-            self.verifier = Verifier(self.shape, settings.feature_width, settings.strangers)
+            sizes = self.shape, settings.feature_width, settings.strangers
+            self.verifier = Verifier(*sizes, settings.network.grounded)
 
     def new_network(self) -> ParagraphModel:
         kind = {"pag": PaG, "paracnn": ParaCNN}[self.settings.network.kind]
@@ -62,6 +64,18 @@ class Writer(nn.Module):
     @property
     def device(self) -> torch.device:
         return next(self.network.parameters()).device
+
+    @property
+    def grounding(self) -> Grounding | None:
+        return self.network.grounding if isinstance(self.network, PaG) else None
+
+    @property
+    def detector(self) -> nn.Module:
+        """The word detector that the verifier goes by."""
+        assert self.verifier is not None
+        detector = self.verifier.detector or self.grounding
+        assert detector is not None
+        return detector
 
     def decoder(self, options: DecodingOptions) -> Decoder:
         return Decoder(self.network, self.vocabulary, options)
@@ -92,7 +106,10 @@ class Writer(nn.Module):
         seeds = [zlib.crc32(array.tobytes()) for array in inputs]
         lengths = self.lengths(regions, decoder.options, seeds)
         if self.verifier is not None and decoder.options.verify:
-            return VerifiedDecoder(decoder, self.verifier).write(regions, lengths, seeds)
+            verified = VerifiedDecoder(decoder, self.verifier, self.detector)
+            return verified.write(
+                regions, lengths, seeds
+            )
         return [
             tuple(map(Sentence, decoder.texts(paragraph)))
             for paragraph in decoder.write(regions, lengths, seeds)

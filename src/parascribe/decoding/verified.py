@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from parascribe.data.text import count_words
 from parascribe.decoding.consensus import Consensus
@@ -49,7 +49,8 @@ class _Candidates:
 
 
 class VerifiedDecoder:
-    def __init__(self, plain: Decoder, verifier: Verifier) -> None:
+    def __init__(self, plain: Decoder, verifier: Verifier, detector: nn.Module) -> None:
+        self.detector = detector
         self.plain, self.verifier, self.options = plain, verifier, plain.options
         self.vocabulary = plain.vocabulary
         drawing = {
@@ -81,7 +82,7 @@ class VerifiedDecoder:
 
     def _draw(self, regions: Regions, seeds: Sequence[int]) -> list[_Candidates]:
         verifier, copies = self.verifier, self.options.drafts
-        chances = verifier.mentions(regions).sigmoid()
+        chances = self.detector(regions).sigmoid()
         support = verifier.support(chances)
         bias = (
             SUPPORT_WEIGHT * support
@@ -164,7 +165,7 @@ class VerifiedDecoder:
     ) -> list[Sentence]:
         """More was asked for than was drawn: the rest comes from plain decoding, marked."""
         (draft,) = self.plain.draft(regions, [length], [seed])
-        support = self.verifier.support(self.verifier.mentions(regions).sigmoid())
+        support = self.verifier.support(self.detector(regions).sigmoid())
         confidence, _ = self._judge(regions, support, [[draft]])
         said, more = {sentence.text for sentence in paragraph}, list[Sentence]()
         for sentence, value in zip(self.plain.texts(draft.kept), confidence.tolist(), strict=True):

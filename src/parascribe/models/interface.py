@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from parascribe.models.batch import Regions, Text
@@ -22,16 +24,23 @@ class Taught:
     output: Output
     features: Tensor  # (T, H) just before the output layer
     codes: Tensor  # (S, Z) what each sentence was written from
+    steering: Tensor | None = None  # (T, C) added to the logits
 
     @property
     def logits(self) -> Tensor:
         """(T, C). Losses use `surprise`, which is faster."""
-        return self.output(self.features)
+        logits = self.output(self.features)
+        return logits if self.steering is None else logits + self.steering
 
     def surprise(
         self, targets: Tensor, weights: Tensor, never: Sequence[int] = (), temperature: float = 1
     ) -> Tensor:
-        return self.output.surprise(self.features, targets, weights, never, temperature)
+        if self.steering is None:
+            return self.output.surprise(self.features, targets, weights, never, temperature)
+        logits = self.logits.float()
+        if never or temperature != 1:
+            logits = logits.index_fill(1, targets.new_tensor(never), -torch.inf) / temperature
+        return (weights * F.cross_entropy(logits, targets, reduction="none")).sum()
 
 
 class ParagraphModel(nn.Module, ABC):

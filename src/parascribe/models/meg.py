@@ -55,9 +55,14 @@ class SentenceDecoder(nn.Module):
         return {"hidden": hidden, "cell": torch.zeros_like(hidden), "code": self.lstm.fixed(codes)}
 
     def step(self, state: State, tokens: Tensor) -> tuple[Tensor, State]:
+        features, state = self.advance(state, tokens)
+        return self.output(features), state
+
+    def advance(self, state: State, tokens: Tensor) -> tuple[Tensor, State]:
+        """A step up to the output layer."""
         drive = self.lstm.input(self.embedding(tokens)) + state["code"]
         hidden, cell = self.lstm.advance(drive, state["hidden"], state["cell"])
-        return self.output(self.hidden(hidden).relu()), {**state, "hidden": hidden, "cell": cell}
+        return self.hidden(hidden).relu(), {**state, "hidden": hidden, "cell": cell}
 
 
 class MEG(nn.Module):

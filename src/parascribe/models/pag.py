@@ -2,12 +2,17 @@
 
 The paper leaves the first code undefined; here it is zero. The predicted code is fed back, never
 MEG's, which inference lacks.
+
+A grounded PaG is our addition. The picture reaches the paper's decoder only through narrow states,
+which lose rare things. So each word's logit also gets a detector's evidence for that word, as
+strongly as the decoder's state asks for.
 """
 
 import torch
 from torch import Tensor
 
 from parascribe.models.batch import Regions, Text
+from parascribe.models.detector import Grounding
 from parascribe.models.interface import ParagraphModel, State, Taught
 from parascribe.models.layers import Linear
 from parascribe.models.meg import CodeChain, SentenceDecoder
@@ -20,10 +25,19 @@ class PaG(ParagraphModel):
         self.chain = CodeChain(shape.features, settings.width)
         self.code = Linear(settings.width, settings.width)
         self.decoder = SentenceDecoder(settings, shape)
+        self.grounding = Grounding(shape) if settings.grounded else None
+        if settings.grounded:
+            self.heed = Linear(settings.width, 1)
+            torch.nn.init.constant_(self.heed.bias, 0.7)
 
     def forward(self, regions: Regions, text: Text) -> Taught:
         codes = self.codes(regions, text.sentences.mask.shape[1])
-        return self.decoder(regions, text.sentences.unpad(codes), text)
+        taught = self.decoder(regions, text.sentences.unpad(codes), text)
+        if self.grounding is not None:
+            heed = self.heed(taught.features)
+            evidence = self.grounding.evidence(regions).to(heed.dtype)
+            taught.steering = heed * text.tokens_by_paragraph.spread(evidence)
+        return taught
 
     def codes(self, regions: Regions, sentences: int) -> Tensor:
         """The predicted codes of the first sentences, (B, sentences, Z)."""
@@ -35,15 +49,22 @@ class PaG(ParagraphModel):
 
     def start(self, regions: Regions) -> State:
         seen = {"regions": regions.values, "mask": regions.mask}
+        if self.grounding is not None:
+            seen["evidence"] = self.grounding.evidence(regions)
         return {**self._first_plan(regions), **seen, "keys": self.decoder.pool.keys(regions.values)}
 
     def next_sentence(self, paragraph: State, previous: Text | None) -> tuple[State, State]:
         plan = self._next_plan(paragraph)
         regions = Regions(plan["regions"], plan["mask"])
-        return plan, self.decoder.start(regions, plan["keys"], plan["code"])
+        sentence = self.decoder.start(regions, plan["keys"], plan["code"])
+        return plan, sentence | {name: plan[name] for name in plan.keys() & {"evidence"}}
 
     def step(self, sentence: State, tokens: Tensor) -> tuple[Tensor, State]:
-        return self.decoder.step(sentence, tokens)
+        features, sentence = self.decoder.advance(sentence, tokens)
+        logits = self.decoder.output(features)
+        if self.grounding is not None:
+            logits = torch.addcmul(logits, self.heed(features), sentence["evidence"])
+        return logits, sentence
 
     def _first_plan(self, regions: Regions) -> State:
         hidden, cell = self.chain.start(regions)

@@ -5,12 +5,12 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from parascribe.models.batch import Regions, Text
-from parascribe.models.layers import Dropout, Linear
+from parascribe.models.detector import WordDetector
+from parascribe.models.layers import Linear
 from parascribe.models.lens import Lens
 from parascribe.models.phrases import Phrases
 from parascribe.models.settings import Shape
 
-DETECTOR_WIDTH = 384
 READER_WIDTH = 192
 PROTOTYPES = 256
 CLUES = 4
@@ -23,7 +23,7 @@ BROKEN = 0.45  # the factor for each triple of tokens that nobody has written
 
 
 class SentenceReader(nn.Module):
-    """A small stand-in for the encoder's text half, at a five-hundredth of its cost."""
+    """A small stand-in for the encoder's text half."""
 
     def __init__(self, vocabulary: int, features: int) -> None:
         super().__init__()
@@ -50,15 +50,10 @@ class Verifier(nn.Module):
     alternatives: Tensor  # (C,) numbers the sets of words that exclude each other
     limits: Tensor  # (2,) the least likeness to a prototype, and the most to a stranger
 
-    def __init__(self, shape: Shape, features: int, strangers: int) -> None:
+    def __init__(self, shape: Shape, features: int, strangers: int, grounded: bool) -> None:
         super().__init__()
         self.features = features  # the regions' width without their style marker
-        self.detector = nn.Sequential(
-            Linear(shape.features, DETECTOR_WIDTH),
-            nn.GELU(),
-            Dropout(0.35),
-            Linear(DETECTOR_WIDTH, shape.vocabulary),
-        )
+        self.detector = None if grounded else WordDetector(shape)  # else the writer has one
         self.reader = SentenceReader(shape.vocabulary, features)
         self.lens = Lens(features)  # kept here because it too is learnt from sentence vectors
         self.phrases = Phrases(shape.vocabulary)
@@ -69,10 +64,6 @@ class Verifier(nn.Module):
         self.register_buffer("strangers", torch.zeros(strangers, features))
         self.register_buffer("alternatives", torch.zeros(shape.vocabulary, dtype=torch.long))
         self.register_buffer("limits", torch.zeros(2))
-
-    def mentions(self, regions: Regions) -> Tensor:
-        """(B, C) the logit that a paragraph about each picture has each word."""
-        return self.detector((regions.values[:, 0] + regions.mean()) / 2).float()
 
     def support(self, chances: Tensor) -> Tensor:
         """(B, C) log-support, 0 at best. People leave most true things unsaid, some more often

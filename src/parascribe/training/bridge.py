@@ -9,12 +9,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from parascribe.training.sources import Sample
 from parascribe.vision.space import shaken, unit
 
 FEWEST_PAIRS = 200
 MOST_PAIRS = 3000
 NOISE = 1.0  # without pairs, a random vector of this length stands for the gap
 RIDGE = 5.0  # pulls the map towards a plain scaling
+
+
+def pairs_among(samples: Sequence[Sample]) -> list[Sample]:
+    return [s for s in samples if len(s.files) == 1 and s.sentence_files][:MOST_PAIRS]
 
 
 @dataclass(frozen=True)

@@ -98,7 +98,7 @@ def _run_stages(
             folder.report(positions, plot=due)
         plotted = time.monotonic() if due else plotted
 
-    for name in (name for name in STAGE_ORDER if name in record.recipe.stages):
+    for name in record.recipe.stages_in_order:
         team.by_leader(lambda: _borrow(name, stages, folder, record, others))  # noqa: B023
         origin = digest(
             [(positions[p].origin, positions[p].best_epoch) for p in stages.builds_on(name)]
@@ -116,7 +116,7 @@ def _borrow(
     def inputs(run: RunRecord) -> object:
         """All that decides the stage's result."""
         needed = {name, *stages.builds_on(name)}
-        needed |= {"meg"} if "writer" in needed else set()
+        needed |= {"meg", "detector"} if "writer" in needed else set()
         unused = {"name", "stages", *(set(STAGE_ORDER) - needed)}
         if name != "scst" and getattr(run.recipe, name).select in ("loss", "last"):
             unused.add("decoding")

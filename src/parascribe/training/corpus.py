@@ -18,7 +18,7 @@ from parascribe.models.batch import Regions, Text
 from parascribe.models.length import Unit
 from parascribe.storage import load_writer
 from parascribe.team import Team
-from parascribe.training.bridge import MOST_PAIRS, Bridge
+from parascribe.training.bridge import Bridge, pairs_among
 from parascribe.training.compose import compose
 from parascribe.training.settings import Recipe
 from parascribe.training.sources import Sample, SampleReader
@@ -27,6 +27,7 @@ from parascribe.vision.space import RegionSpace, centred, mean_direction, shaken
 from parascribe.writer import Writer
 
 MOST_FOR_A_MEAN = 5_000
+MOST_EXAMPLES = 6_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +85,10 @@ class Corpus:
         # With a single picture there is nothing to hold out.
         self.val = [e for e in examples if e.sample.split == "val"] or self.train[:100]
 
+    def drawn_from(self, sources: Sequence[str]) -> list[Example]:
+        """The training examples of these data sets, or with none named, of all."""
+        return [e for e in self.train if not sources or e.sample.source in sources]
+
     def in_main_style(self, examples: Sequence[Example]) -> list[Example]:
         main = [e for e in examples if self._style(e.sample) == 0]
         return main or list(examples)
@@ -109,11 +114,13 @@ class Corpus:
         return self.space.of_centred(shaken(regions, noise, random), style)
 
     def sentence_vectors(self, sample: Sample) -> np.ndarray:
-        vectors = np.concatenate([file.load() for file in sample.sentence_files])
-        return centred(vectors, self.text_centre)
+        return self.centred_text(np.concatenate([file.load() for file in sample.sentence_files]))
+
+    def centred_text(self, vectors: np.ndarray) -> np.ndarray:
+        return centred(vectors, self._text_centre)
 
     @cached_property
-    def text_centre(self) -> np.ndarray:
+    def _text_centre(self) -> np.ndarray:
         files = [file for sample in self._training for file in sample.sentence_files]
         return mean_direction((file.load() for file in _spread(files)), by_region=False)
 
@@ -121,7 +128,7 @@ class Corpus:
     def _bridge(self) -> Bridge:
         centre = self.space.centre
         assert centre is not None
-        pairs = [s for s in self._training if len(s.files) == 1 and s.sentence_files][:MOST_PAIRS]
+        pairs = pairs_among(self._training)
         texts = [self.sentence_vectors(sample).mean(0) for sample in pairs]
         pictures = [centred(sample.files[0].load(), centre) for sample in pairs]
         return Bridge.fit(texts, pictures, len(centre))
@@ -158,7 +165,8 @@ class Corpus:
 
     def _vocabulary(self) -> tuple[Vocabulary, dict[str, np.ndarray] | None]:
         settings = self.recipe.text
-        counts = WordCounts(text for sample in self._training for text in sample.texts)
+        teaching = (s for s in self._training if self.recipe.sources[s.source].adds_words)
+        counts = WordCounts(text for sample in teaching for text in sample.texts)
         vectors = read_word_vectors(Path(settings.glove), counts.total) if settings.glove else None
         vocabulary = Vocabulary.build(counts, settings.vocabulary_size, settings.min_count, vectors)
         if len(vocabulary) == FIRST_WORD:
@@ -186,6 +194,10 @@ class Corpus:
                     )
                 first_sentence += len(sentences)
         return examples
+
+
+def some(examples: Sequence[Example]) -> Sequence[Example]:
+    return examples[:: len(examples) // MOST_EXAMPLES + 1]
 
 
 def _spread(files: list[FeatureFile]) -> list[FeatureFile]:

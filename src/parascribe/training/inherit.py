@@ -54,4 +54,6 @@ def inherit(writer: Writer, parent: Writer) -> None:
             ours[name].fill_(value.median())  # new words begin as likely as most old ones
         if name.endswith("embedding.weight"):
             ours[name].mul_(value.std())
+        if name.endswith("learnt.3.weight"):
+            ours[name].zero_()
         ours[name][: len(value)] = value  # the vocabulary has grown at its end

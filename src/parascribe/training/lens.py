@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from parascribe.models.lens import TOPICS, Lens
-from parascribe.training.bridge import FEWEST_PAIRS, MOST_PAIRS
+from parascribe.training.bridge import FEWEST_PAIRS, pairs_among
 from parascribe.training.fitting import k_means
 from parascribe.training.sources import Sample
 from parascribe.vision.imported import FeatureFile
@@ -20,7 +20,7 @@ SHRINKAGE = 0.3
 def fit_lens(lens: Lens, samples: Sequence[Sample]) -> None:
     files = [file for sample in samples for file in sample.sentence_files]
     lens.topics.copy_(k_means(_unit(files[:: len(files) // MOST_SENTENCES + 1])[:, 0], TOPICS))
-    pairs = [s for s in samples if len(s.files) == 1 and s.sentence_files][:MOST_PAIRS]
+    pairs = pairs_among(samples)
     if len(pairs) < FEWEST_PAIRS:
         return
     pictures = lens.blended(_unit(pair.files[0] for pair in pairs))

@@ -9,8 +9,8 @@ from parascribe.metrics.names import METRICS
 from parascribe.models.settings import NetworkSettings, Settings
 from parascribe.vision.spec import DEFAULT_ENCODER
 
-StageName = Literal["meg", "length", "writer", "verifier", "scst"]
-STAGE_ORDER: tuple[StageName, ...] = ("meg", "length", "writer", "verifier", "scst")
+StageName = Literal["meg", "length", "detector", "writer", "verifier", "scst"]
+STAGE_ORDER: tuple[StageName, ...] = ("meg", "length", "detector", "writer", "verifier", "scst")
 REWARD_TERMS = (*METRICS, "cut", "echo", "repeats")
 
 
@@ -29,6 +29,7 @@ class Source(Settings):
     test_share: float = Field(default=0.0, ge=0, lt=1)
     style: str = "main"  # only the main style is ever written
     trusted: bool = True  # false for model-labelled text, which should not teach the verifier
+    adds_words: bool = True  # to the vocabulary
     share: float = Field(default=1.0, ge=0, le=100)  # how much of it an epoch sees
 
 
@@ -59,6 +60,7 @@ class Stage(Settings):
     min_steps: int = Field(
         default=0, ge=0
     )  # an epoch repeats a small data set until it has this many
+    sources: tuple[str, ...] = ()  # the data sets that it learns from, if not all
     select: str = "loss"
     patience: int = Field(
         default=0, ge=0
@@ -110,6 +112,7 @@ class VerifierStage(Stage):
     strangers: tuple[str, ...] = ()  # kinds of picture to be unsure of, described in words
     # Sets of words that exclude each other, each separated by spaces; the colours come first.
     alternatives: tuple[str, ...] = ()
+    lens_from: tuple[str, ...] = ()  # the data sets that search learns from, if not all
     # How far, in cosine, beyond the oddest held-out pictures the model is still willing to write.
     leeway: float = Field(default=0.08, ge=0)
 
@@ -150,6 +153,9 @@ class Recipe(Settings):
 
     meg: Stage = Stage()
     length: LengthStage = LengthStage()
+    detector: Stage = Stage(
+        batch_size=64, learning_rate=6e-3, decay=0.8, weight_decay=0.3, noise=0.4, min_steps=20
+    )
     writer: WriterStage = WriterStage()
     verifier: VerifierStage = VerifierStage()
     scst: ScstStage = ScstStage()
@@ -167,7 +173,17 @@ class Recipe(Settings):
             raise ValueError("without the length stage, set decoding.words or decoding.sentences")
         if "verifier" in self.stages and not self.data.trusted:
             raise ValueError("the verifier needs the main data set to be trusted")
+        named = {name for stage in STAGE_ORDER for name in getattr(self, stage).sources}
+        if unknown := {*named, *self.verifier.lens_from} - set(self.sources):
+            raise ValueError(f"there is no data set called {min(unknown)}")
+        if "detector" in self.stages:
+            raise ValueError("the detector stage comes with network.grounded; do not list it")
         return self
+
+    @property
+    def stages_in_order(self) -> list[StageName]:
+        chosen = {*self.stages, *["detector"] * self.network.grounded}
+        return [name for name in STAGE_ORDER if name in chosen]
 
     @property
     def sources(self) -> dict[str, Source]:

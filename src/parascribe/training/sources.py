@@ -55,8 +55,10 @@ class SampleReader:
         # Every file is parsed before any picture is encoded, so that a mistake shows at once.
         items = {name: self._items(name, source) for name, source in self.recipe.sources.items()}
         # Text alone needs its sentences encoded; pairs then show how text and pictures differ.
-        reads_text = "verifier" in self.recipe.stages or any(
-            not item.pictures for part in items.values() for item in part
+        reads_text = (
+            "verifier" in self.recipe.stages
+            or self.recipe.network.grounded
+            or any(not item.pictures for part in items.values() for item in part)
         )
         samples = []
         for name, source in self.recipe.sources.items():
@@ -138,7 +140,9 @@ class SampleReader:
         if not sentences:
             return []
         if self.spec is None or not self.recipe.vision.centre:
-            raise UsageError("text alone, and the verifier, need SigLIP and vision.centre=true")
+            raise UsageError(
+                "text alone, grounding and verifying need SigLIP and vision.centre"
+            )
         encoder = SentenceEncoder(self.spec, self.team.precision, self.team.device)
         return list(map(FeatureFile, self.team.map(partial(cache_sentences, encoder), sentences)))
 

@@ -13,6 +13,7 @@ from parascribe.models.pag import PaG
 from parascribe.streams import batched
 from parascribe.team import Team
 from parascribe.training.corpus import Corpus
+from parascribe.training.detection import Detection
 from parascribe.training.inherit import inherit
 from parascribe.training.loop import VALIDATION_BATCH, Job, seed_of
 from parascribe.training.objectives import CodeDistance, CrossEntropy, LengthError, Objective
@@ -35,14 +36,16 @@ class Stages:
         """Call in order: each stage starts from what the earlier ones left in `self.writer`."""
         torch.manual_seed(seed_of(self.recipe.seed, name))
         job: Job = getattr(self, f"_{name}")()
+        if sources := job.settings.sources:
+            job.examples = [e for e in job.examples if e.sample.source in sources]
         return job
 
     def builds_on(self, name: StageName) -> list[StageName]:
         needs: dict[StageName, list[StageName]] = {
-            "writer": ["meg"] if self.recipe.writer.uses_meg else [],
+            "writer": ["meg", "detector"] if self.recipe.writer.uses_meg else ["detector"],
             "scst": ["length", "writer"],
         }
-        return [stage for stage in needs.get(name, []) if stage in self.recipe.stages]
+        return [stage for stage in needs.get(name, []) if stage in self.recipe.stages_in_order]
 
     def _new_writer(self) -> Writer:
         recipe, corpus = self.recipe, self.corpus
@@ -93,12 +96,19 @@ class Stages:
         model.median.fill_(np.median([example.length(model.unit) for example in examples]))
         return Job("length", LengthError(model, self.team), self.recipe.length, examples)
 
+    def _detector(self) -> Job:
+        assert self.writer.grounding is not None
+        objective = Detection(self.writer.grounding, self.team, self.corpus)
+        return Job("detector", objective, self.recipe.detector, self.corpus.train)
+
     def _writer(self) -> Job:
         settings, writer, team = self.recipe.writer, self.writer, self.team
         if isinstance(writer.network, PaG):
             if settings.copy_decoder and writer.meg is not None:
                 writer.network.decoder.load_state_dict(writer.meg.decoder.state_dict())
             writer.network.decoder.requires_grad_(not settings.freeze_decoder)  # in SCST too
+        if writer.grounding is not None:
+            writer.grounding.requires_grad_(False)
         objective: Objective
         if settings.twin_l2 or settings.twin_adversarial:
             backward = writer.new_network().to(team.device)
@@ -111,7 +121,7 @@ class Stages:
 
     def _verifier(self) -> Job:
         assert self.writer.verifier is not None
-        objective = Verification(self.writer.verifier, self.team, self.corpus)
+        objective = Verification(self.writer.verifier, self.writer.detector, self.team, self.corpus)
         return Job("verifier", objective, self.recipe.verifier, self.corpus.train)
 
     def _scst(self) -> Job:

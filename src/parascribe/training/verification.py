@@ -5,20 +5,19 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import nn
 
 from parascribe.models.batch import Text
 from parascribe.models.verifier import PROTOTYPES, Verifier
 from parascribe.streams import batched
 from parascribe.team import Team
-from parascribe.training.corpus import Batch, Corpus, Example
+from parascribe.training.corpus import Batch, Corpus, Example, some
+from parascribe.training.detection import Mentions
 from parascribe.training.fitting import k_means, logistic_regression
 from parascribe.training.lens import fit_lens
 from parascribe.training.objectives import Figures, Objective
-from parascribe.vision.space import centred
 
 READER_WEIGHT = 100.0  # brings the reader's loss to the size of the detector's
-MOST_EXAMPLES = 6000
 ODDEST = 0.005  # the share of held-out pictures
 
 
@@ -27,25 +26,18 @@ class Verification(Objective):
 
     network: Verifier
 
-    def __init__(self, network: Verifier, team: Team, corpus: Corpus) -> None:
+    def __init__(self, network: Verifier, detector: nn.Module, team: Team, corpus: Corpus) -> None:
         super().__init__(network, team)
-        self.corpus = corpus
-        self.forms = torch.tensor(corpus.vocabulary.forms, device=team.device)
-        network.is_content.copy_(
-            torch.tensor([key is not None for key in corpus.vocabulary.content_keys])
-        )
-        texts = Text.of([example.sentences for example in _some(corpus.train)], team.device)
-        with torch.no_grad():  # start from each word's plain frequency
-            network.get_parameter("detector.3.bias").copy_(
-                self.mentioned(texts).mean(0).logit(1e-4)
-            )
+        self.corpus, self.detect = (
+            corpus,
+            detector.__call__,
+        )  # kept out of this module
+        self.mentions = Mentions(corpus.vocabulary, team)
+        network.is_content.copy_(self.mentions.is_content)
+        if network.detector is not None:
+            network.get_parameter("detector.3.bias").data.copy_(self.mentions.usual(corpus.train))
 
     def forward(self, batch: Batch) -> Figures:
-        logits = self.network.mentions(batch.regions)
-        losses = F.binary_cross_entropy_with_logits(
-            logits, self.mentioned(batch.text), reduction="none"
-        )
-        detector = self.team.mean(losses.sum(1))
         read = self._trusted(batch.examples)
         # With nothing to read, one example of no weight keeps the processes in step.
         vectors = self.network.reader(
@@ -61,13 +53,10 @@ class Verification(Objective):
             else vectors[:0, 0]
         )
         reader = self.team.mean(errors)
+        if self.network.detector is None:
+            return {"loss": READER_WEIGHT * reader}
+        detector = self.mentions.loss(self.detect(batch.regions), batch.text)
         return {"loss": detector + READER_WEIGHT * reader, "detector": detector, "reader": reader}
-
-    def mentioned(self, text: Text) -> Tensor:
-        """(B, C) whether each paragraph has each word, in the singular or the plural."""
-        marks = torch.zeros(len(text.sentences.sizes), len(self.forms), device=self.team.device)
-        marks[text.tokens_by_paragraph.owner[:, None], self.forms[text.targets]] = 1
-        return marks * self.network.is_content
 
     @torch.no_grad()
     def finish(self) -> None:
@@ -75,7 +64,8 @@ class Verification(Objective):
         self._calibrate_confidence()
         self._learn_what_is_familiar()
         self._learn_phrases()
-        fit_lens(self.network.lens, list(dict.fromkeys(e.sample for e in self.corpus.train)))
+        examples = self.corpus.drawn_from(self.corpus.recipe.verifier.lens_from)
+        fit_lens(self.network.lens, list(dict.fromkeys(e.sample for e in examples)))
 
     def _learn_phrases(self) -> None:
         verifier, vocabulary, phrases = self.network, self.corpus.vocabulary, self.network.phrases
@@ -92,15 +82,15 @@ class Verification(Objective):
 
     def _batches(self, examples: Sequence[Example]) -> Iterator[Batch]:
         return (
-            self.corpus.batch(part, 0, self.team.device) for part in batched(_some(examples), 256)
+            self.corpus.batch(part, 0, self.team.device) for part in batched(some(examples), 256)
         )
 
     def _measure_usual_chances(self) -> None:
         examples = self._trusted(self.corpus.in_main_style(self.corpus.train))
-        total, count = torch.zeros(2, len(self.forms), device=self.team.device)
+        total, count = torch.zeros(2, len(self.corpus.vocabulary), device=self.team.device)
         for batch in self._batches(examples or self.corpus.train):
-            marks = self.mentioned(batch.text)
-            total += (self.network.mentions(batch.regions).sigmoid() * marks).sum(0)
+            marks = self.mentions(batch.text)
+            total += (self.detect(batch.regions).sigmoid() * marks).sum(0)
             count += marks.sum(0)
         self.network.usual_chance.copy_(
             (total + 0.5) / (count + 1)
@@ -111,7 +101,7 @@ class Verification(Objective):
         verifier, clues, labels = self.network, [], []
         held_out = {e.sample: e for e in self._trusted(self.corpus.val)}
         for batch in self._batches(list(held_out.values()) or self.corpus.val):
-            support = verifier.support(verifier.mentions(batch.regions).sigmoid())
+            support = verifier.support(self.detect(batch.regions).sigmoid())
             own, whole = torch.arange(len(support), device=support.device), batch.regions.mean()
             read = verifier.reader(batch.text)
             look_alike = (whole @ whole.T).fill_diagonal_(-torch.inf).argmax(1)
@@ -131,7 +121,7 @@ class Verification(Objective):
             vectors = np.concatenate(
                 [f.load() for f in corpus.reader.sentence_files(settings.strangers)]
             )
-            verifier.strangers.copy_(torch.from_numpy(centred(vectors, corpus.text_centre)))
+            verifier.strangers.copy_(torch.from_numpy(corpus.centred_text(vectors)))
         # By file, since two data sets may share pictures and split them differently.
         seen, unseen = (
             {e.sample.files: e for e in part if not e.sample.text_only}
@@ -153,7 +143,3 @@ class Verification(Objective):
         familiar, strange = likeness.unbind(1)
         least, most = familiar.quantile(ODDEST), (strange - familiar).quantile(1 - ODDEST)
         verifier.limits.copy_(torch.stack([least - settings.leeway, most + settings.leeway]))
-
-
-def _some(examples: Sequence[Example]) -> Sequence[Example]:
-    return examples[:: len(examples) // MOST_EXAMPLES + 1]

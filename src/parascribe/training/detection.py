@@ -1,0 +1,83 @@
+"""Training a word detector on which words each text has."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from parascribe.data.text import split_sentences
+from parascribe.data.vocabulary import Vocabulary
+from parascribe.models.batch import Text
+from parascribe.models.detector import VECTOR_LENGTH, Grounding
+from parascribe.streams import batched
+from parascribe.team import Team
+from parascribe.training.corpus import Batch, Corpus, Example, some
+from parascribe.training.objectives import Figures, Objective
+
+RIDGE = 2.0
+
+
+class Mentions:
+    def __init__(self, vocabulary: Vocabulary, team: Team) -> None:
+        self.team, self.forms = team, torch.tensor(vocabulary.forms, device=team.device)
+        self.is_content = self.forms.new_tensor([bool(key) for key in vocabulary.content_keys])
+
+    def __call__(self, text: Text) -> Tensor:
+        """(B, C) whether each paragraph has each content word, in the singular or the plural."""
+        marks = torch.zeros(len(text.sentences.sizes), len(self.forms), device=self.team.device)
+        marks[text.tokens_by_paragraph.owner[:, None], self.forms[text.targets]] = 1
+        return marks * self.is_content
+
+    def usual(self, examples: Sequence[Example]) -> Tensor:
+        """(C,) the logit of each word's plain frequency."""
+        texts = Text.of([example.sentences for example in some(examples)], self.team.device)
+        return self(texts).mean(0).logit(1e-4)
+
+    def loss(self, logits: Tensor, text: Text) -> Tensor:
+        losses = F.binary_cross_entropy_with_logits(logits, self(text), reduction="none")
+        return self.team.mean(losses.sum(1))
+
+
+class Detection(Objective):
+    network: Grounding
+
+    @torch.no_grad()
+    def __init__(self, network: Grounding, team: Team, corpus: Corpus) -> None:
+        super().__init__(network, team)
+        self.mentions = Mentions(corpus.vocabulary, team)
+        network.is_content.copy_(self.mentions.is_content)
+        network.usual.copy_(self.mentions.usual(corpus.in_main_style(corpus.train)))
+        new = ~network.vectors.any(1)  # a model that is being fine-tuned knows the others
+        vectors = VECTOR_LENGTH * word_vectors(corpus).to(team.device)
+        network.vectors[new, : vectors.shape[1]] = vectors[new]
+
+    def forward(self, batch: Batch) -> Figures:
+        return {"loss": self.mentions.loss(self.network(batch.regions), batch.text)}
+
+
+def word_vectors(corpus: Corpus) -> Tensor:
+    """(C, D) what each word adds to a sentence's vector, by ridge regression. This is a better
+    guide to pictures than the vector of the word alone."""
+    files = {
+        sentence: file
+        for sample in dict.fromkeys(example.sample for example in corpus.train)
+        if sample.sentence_files
+        for sentence, file in zip(
+            (s for text in sample.texts for s in split_sentences(text)),
+            sample.sentence_files,
+            strict=True,
+        )
+    }
+    size = len(corpus.vocabulary)
+    together, totals = RIDGE * torch.eye(size), torch.zeros(size, corpus.feature_width)
+    for sentences in batched(files, 2048):
+        bags = torch.zeros(len(sentences), size)
+        for bag, sentence in zip(bags, sentences, strict=True):
+            bag[corpus.vocabulary.encode(sentence)] = 1
+        vectors = corpus.centred_text(np.concatenate([files[s].load() for s in sentences]))
+        words = bags.T.to_sparse()
+        together += words @ bags
+        totals += words @ torch.from_numpy(vectors)
+    return F.normalize(torch.linalg.solve(together, totals))
