@@ -4,10 +4,10 @@ from toys import COLOURS, VOCABULARY, picture_of
 
 import parascribe
 from parascribe.data.vocabulary import EOS
-from parascribe.decoding.consensus import Consensus
 from parascribe.decoding.rules import Alternatives
 from parascribe.models.batch import Text
 from parascribe.models.phrases import Phrases
+from parascribe.training.consensus import Consensus
 
 
 def tokens(*sentences):

@@ -17,7 +17,7 @@ from parascribe.model_folder import SETTINGS, VOCABULARY, WEIGHTS
 from parascribe.models.settings import validated
 from parascribe.writer import Writer, WriterSettings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def save_writer(writer: Writer, folder: Path, half: bool = False) -> None:
@@ -35,13 +35,15 @@ def save_writer(writer: Writer, folder: Path, half: bool = False) -> None:
 
 
 def load_writer(folder: Path) -> Writer:
-    stored, _ = read_versioned_json(folder / SETTINGS, FORMAT_VERSION)
+    stored, version = read_versioned_json(folder / SETTINGS, FORMAT_VERSION)
     settings = validated(WriterSettings, stored, folder / SETTINGS)
     vocabulary = validated(Vocabulary, read_json(folder / VOCABULARY), folder / VOCABULARY)
     tensors, _ = read_tensors(folder / WEIGHTS)
     centre = tensors.pop("centre", None)
     with torch.random.fork_rng([]):  # loading must not disturb the caller's random numbers
         writer = Writer(settings, vocabulary, None if centre is None else centre.numpy())
+    if version == 1 and writer.habits is not None:  # it had none, so nothing is ruled out
+        tensors |= writer.habits.state_dict(prefix="habits.")
     try:
         writer.load_state_dict(tensors)
     except RuntimeError as error:

@@ -15,8 +15,11 @@ from parascribe.decoding.verified import VerifiedDecoder
 from parascribe.description import Sentence
 from parascribe.errors import UsageError
 from parascribe.models.batch import Regions
+from parascribe.models.checker import Checker
 from parascribe.models.detector import Grounding
+from parascribe.models.habits import Habits
 from parascribe.models.interface import ParagraphModel
+from parascribe.models.judge import Judge
 from parascribe.models.length import LengthModel, Unit
 from parascribe.models.meg import MEG
 from parascribe.models.pag import PaG
@@ -37,6 +40,7 @@ class WriterSettings(Settings):
     length_unit: Unit | None = None
     length_width: int = Field(default=128, gt=0)
     strangers: int | None = Field(default=None, ge=0)  # None: it has no verifier
+    has_judge: bool = False
     decoding: DecodingOptions
 
 
@@ -52,10 +56,12 @@ class Writer(nn.Module):
         self.meg = MEG(settings.network, self.shape) if settings.has_meg else None
         unit = settings.length_unit
         self.length = LengthModel(features, unit, settings.length_width) if unit else None
-        self.verifier = None
+        self.verifier, self.habits = None, None
+        self.judge = Judge(len(vocabulary)) if settings.has_judge else None
         if settings.strangers is not None:
             sizes = self.shape, settings.feature_width, settings.strangers
             self.verifier = Verifier(*sizes, settings.network.grounded)
+            self.habits = Habits(len(vocabulary))
 
     def new_network(self) -> ParagraphModel:
         kind = {"pag": PaG, "paracnn": ParaCNN}[self.settings.network.kind]
@@ -70,12 +76,12 @@ class Writer(nn.Module):
         return self.network.grounding if isinstance(self.network, PaG) else None
 
     @property
-    def detector(self) -> nn.Module:
-        """The word detector that the verifier goes by."""
-        assert self.verifier is not None
+    def checker(self) -> Checker | None:
+        if self.verifier is None:
+            return None
         detector = self.verifier.detector or self.grounding
-        assert detector is not None
-        return detector
+        assert detector is not None and self.habits is not None
+        return Checker(detector, self.verifier, self.habits, self.judge)
 
     def decoder(self, options: DecodingOptions) -> Decoder:
         return Decoder(self.network, self.vocabulary, options)
@@ -105,11 +111,8 @@ class Writer(nn.Module):
         regions = Regions.stack(inputs, self.device)
         seeds = [zlib.crc32(array.tobytes()) for array in inputs]
         lengths = self.lengths(regions, decoder.options, seeds)
-        if self.verifier is not None and decoder.options.verify:
-            verified = VerifiedDecoder(decoder, self.verifier, self.detector)
-            return verified.write(
-                regions, lengths, seeds
-            )
+        if (checker := self.checker) is not None and decoder.options.verify:
+            return VerifiedDecoder(decoder, checker).write(regions, lengths, seeds)
         return [
             tuple(map(Sentence, decoder.texts(paragraph)))
             for paragraph in decoder.write(regions, lengths, seeds)

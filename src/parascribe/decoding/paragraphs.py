@@ -29,6 +29,9 @@ class Length:
     amount: int
     unit: Unit
 
+    def is_reached(self, sentences: int, words: int) -> bool:
+        return (words if self.unit == "words" else sentences) >= self.amount
+
 
 @dataclass
 class Draft:
@@ -38,13 +41,13 @@ class Draft:
     vocabulary: Vocabulary
     options: DecodingOptions
     kept: list[Tokens] = field(default_factory=list)
-    log_probabilities: list[float] = field(default_factory=list)  # of each kept sentence
+    log_probabilities: list[list[float]] = field(default_factory=list)  # of each kept token
     texts: set[str] = field(default_factory=set)
     last_tried: Tokens = ()
     words: int = 0
     fruitless: int = 0
 
-    def offer(self, sentence: Tokens, log_probability: float) -> None:
+    def offer(self, sentence: Tokens, log_probabilities: list[float]) -> None:
         self.last_tried = sentence
         self.fruitless += 1
         if self.options.clean_endings and sentence[-1] != EOS:
@@ -54,7 +57,7 @@ class Draft:
                 return
             self.texts.add(text)
         self.kept.append(sentence)
-        self.log_probabilities.append(log_probability)
+        self.log_probabilities.append(log_probabilities[: len(sentence)])
         self.words += self.vocabulary.count_words(sentence)
         self.fruitless = 0
 
@@ -65,13 +68,12 @@ class Draft:
             while len(sentence) > 1 and self.vocabulary.dangles[sentence[-1]]:
                 sentence = sentence[:-1]
             self.kept = [sentence]
-            self.log_probabilities = [-len(sentence) * math.log(len(self.vocabulary))]
+            self.log_probabilities = [[-math.log(len(self.vocabulary))] * len(sentence)]
 
     @property
     def done(self) -> bool:
-        have = self.words if self.length.unit == "words" else len(self.kept)
         tries = MOST_FRUITLESS_TRIES * (4 if self.options.has_length else 1)
-        return have >= self.length.amount or self.fruitless >= tries
+        return self.length.is_reached(len(self.kept), self.words) or self.fruitless >= tries
 
 
 class Decoder:
@@ -131,11 +133,11 @@ class Decoder:
                 previous = Text.of_padded(earlier[:, -1]) if earlier.shape[1] else None
                 paragraph, sentence = self.network.next_sentence(paragraph, previous)
                 written = Written(pictures[rows], earlier, rows.new_zeros(len(rows), 0))
-                tokens, totals = search.write(sentence, written, self._draws(randoms, copies, rows))
+                tokens, logs = search.write(sentence, written, self._draws(randoms, copies, rows))
                 going = []
-                offers = zip(rows.tolist(), tokens.tolist(), totals.tolist(), strict=True)
-                for place, (row, ids, total) in enumerate(offers):
-                    drafts[row].offer(tuple(ids[: ids.index(PAD)]), total)
+                offers = zip(rows.tolist(), tokens.tolist(), logs.tolist(), strict=True)
+                for place, (row, ids, own_logs) in enumerate(offers):
+                    drafts[row].offer(tuple(ids[: ids.index(PAD)]), own_logs)
                     if not drafts[row].done:
                         going.append(place)
                 left = rows.new_tensor(going)

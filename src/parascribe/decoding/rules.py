@@ -128,21 +128,6 @@ class Bias:
         scores += self.bias.index_select(0, written.pictures)
 
 
-class Alternatives:
-    """Of words that exclude each other, such as colours, only a clear favourite may be written."""
-
-    def __init__(self, kinds: Tensor, share: float) -> None:
-        """`kinds` (C,) numbers each set of alternatives from 1, and is 0 for other words."""
-        self.sets = [(kinds == kind).nonzero()[:, 0] for kind in kinds.unique().tolist() if kind]
-        self.share = share
-
-    def __call__(self, scores: Tensor, written: Written) -> None:
-        for words in self.sets:
-            scores.index_add_(
-                1, words, RULED_OUT * (scores.index_select(1, words).softmax(1) < self.share)
-            )
-
-
 class NoThirdTime:
     """A model stuck on one sentence may not end it again, so a paragraph can always grow."""
 

@@ -21,14 +21,14 @@ class SentenceSearch:
 
     def write(self, state: State, written: Written, draws: Tensor | None) -> tuple[Tensor, Tensor]:
         """Tokens (rows, cap + 1), ending in <eos> unless cut off at the cap, then <pad>; and
-        each sentence's log-probability.
+        each token's log-probability, which after a beam search is its sentence's mean.
 
         `draws` (rows, cap) are the uniform numbers that sampling uses.
         """
         shape = len(written.current), self.options.max_sentence_tokens + 1
         tokens = written.current.new_full(shape, PAD)
         if self.options.method == "beam":
-            return tokens, self._beam(state, written, tokens) * (tokens != PAD).sum(1)
+            return tokens, self._beam(state, written, tokens)[:, None].expand(shape)
         return tokens, self._one_path(state, written, draws, tokens)
 
     def _scores(self, state: State, written: Written) -> tuple[Tensor, Tensor, State]:
@@ -45,7 +45,7 @@ class SentenceSearch:
         self, state: State, written: Written, draws: Tensor | None, out: Tensor
     ) -> Tensor:
         rows = torch.arange(len(out), device=out.device)
-        totals = torch.zeros(len(out), device=out.device)
+        logs = torch.zeros(out.shape, device=out.device)
         for place in range(self.options.max_sentence_tokens):
             scores, plain, state = self._scores(state, written)
             if draws is None:
@@ -54,7 +54,7 @@ class SentenceSearch:
                 cumulative = scores.div_(self.options.temperature).softmax(-1).cumsum_(-1)
                 marks = draws[rows, place, None] * cumulative[:, -1:]
                 tokens = torch.searchsorted(cumulative, marks)[:, 0]
-            totals[rows] += plain.gather(1, tokens[:, None])[:, 0]
+            logs[rows, place] = plain.gather(1, tokens[:, None])[:, 0]
             out[rows, place] = tokens
             written = written.then(tokens)
             going = (tokens != EOS).nonzero()[:, 0]
@@ -62,7 +62,7 @@ class SentenceSearch:
                 break
             if len(going) < len(rows):  # finished rows cost nothing more
                 rows, state, written = rows[going], select(state, going), written.select(going)
-        return totals
+        return logs
 
     def _beam(self, state: State, written: Written, out: Tensor) -> Tensor:
         """Keeps the finished sentence with the best log-probability per token, and returns that."""

@@ -6,53 +6,35 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from parascribe.data.text import count_words
-from parascribe.decoding.consensus import Consensus
+from parascribe.decoding.choosing import Candidates, Chooser
 from parascribe.decoding.paragraphs import Decoder, Draft, Length, Tokens
-from parascribe.decoding.rules import RULED_OUT, Alternatives, Bias, Rule
+from parascribe.decoding.rules import RULED_OUT, Bias
 from parascribe.description import Sentence
 from parascribe.models.batch import Regions, Text
-from parascribe.models.verifier import Verifier
+from parascribe.models.checker import Checker
 
-# Drawing.
 TEMPERATURE = 0.7
-SENTENCES_PER_DRAFT = 6
-LONGEST_SENTENCE = 18
-LEAST_SUPPORT = 0.45  # a word with less is never written
-LEAST_COLOUR_CHANCE = 0.8  # most paragraphs say "white" of something, which is no evidence
-SUPPORT_WEIGHT = 2.0
-CHANCE_WEIGHT = 1.5
-CLEAR_FAVOURITE = 0.5  # the share that one colour needs among all colours
-
-# Choosing: what each is worth beside a sentence's agreement with the other drafts.
-CONFIDENCE = 1.0
-WORD_CHANCE = 0.7
-PARAPHRASE = 3.0  # for each unit of cosine to a chosen sentence, past NEAR
-NEAR = 0.7
-OVERSHOOT = 0.02  # for each word past the length
-WORTH_SAYING = -0.35
+SENTENCES_PER_DRAFT = 8
+LONGEST_SENTENCE = 16
+LEAST_SUPPORT = 0.2  # a word with less is never written
+SUPPORT_WEIGHT = 1.0
 EVEN_ODDS = 0.5  # at a length that was asked for, a less likely sentence is marked
 
 
 @dataclass
-class _Candidates:
-    """One picture's drawn sentences."""
+class _Drawn:
+    """One sentence, however often it was drawn."""
 
-    drafts: Sequence[Draft]
-    tokens: list[Tokens]
-    confidence: np.ndarray
-    vectors: np.ndarray
-    chances: np.ndarray  # (C,)
-    unfamiliar: bool
+    log_probabilities: Sequence[float]  # of its tokens, in its likeliest draw
+    places: list[int]
 
 
 class VerifiedDecoder:
-    def __init__(self, plain: Decoder, verifier: Verifier, detector: nn.Module) -> None:
-        self.detector = detector
-        self.plain, self.verifier, self.options = plain, verifier, plain.options
-        self.vocabulary = plain.vocabulary
+    def __init__(self, plain: Decoder, checker: Checker) -> None:
+        self.plain, self.checker, self.options = plain, checker, plain.options
         drawing = {
             "method": "sample",
             "temperature": TEMPERATURE,
@@ -63,118 +45,94 @@ class VerifiedDecoder:
             "clean_endings": True,
             "max_sentence_tokens": LONGEST_SENTENCE + len(plain.opening),
         }
-        self.sampler = Decoder(
-            plain.network, plain.vocabulary, self.options.model_copy(update=drawing)
-        )
-        self.asked = bool(self.options.words or self.options.sentences)
+        options = self.options.model_copy(update=drawing)
+        self.sampler = Decoder(plain.network, plain.vocabulary, options)
+        is_colour = checker.verifier.is_colour.cpu().numpy()
+        self.chooser = Chooser(plain.vocabulary, checker.habits, is_colour)
 
     @torch.no_grad()
     def write(
         self, regions: Regions, lengths: Sequence[Length], seeds: Sequence[int]
     ) -> list[tuple[Sentence, ...]]:
-        paragraphs = list(map(self._choose, self._draw(regions, seeds), lengths))
-        for row, (paragraph, length) in enumerate(zip(paragraphs, lengths, strict=True)):
-            if self.asked and not _is_long_enough(paragraph, length):
-                paragraph += self._make_up(
-                    regions[torch.tensor([row])], paragraph, length, seeds[row]
-                )
-        return list(map(tuple, paragraphs))
-
-    def _draw(self, regions: Regions, seeds: Sequence[int]) -> list[_Candidates]:
-        verifier, copies = self.verifier, self.options.drafts
-        chances = self.detector(regions).sigmoid()
-        support = verifier.support(chances)
-        bias = (
-            SUPPORT_WEIGHT * support
-            + CHANCE_WEIGHT * chances
-            + RULED_OUT * (support < math.log(LEAST_SUPPORT))
-            + RULED_OUT * ((verifier.alternatives == 1) & (chances < LEAST_COLOUR_CHANCE))
-        )
-        rules: list[Rule] = [Bias(bias), Alternatives(verifier.alternatives, CLEAR_FAVOURITE)]
-        lengths = [Length(SENTENCES_PER_DRAFT, "sentences")] * len(regions)
-        drafts = self.sampler.draft(regions, lengths, seeds, copies, rules)
+        logits, copies = self.checker.detector(regions), self.options.drafts
+        support = self.checker.verifier.support(logits.sigmoid())
+        bias = SUPPORT_WEIGHT * support + RULED_OUT * (support < math.log(LEAST_SUPPORT))
+        full = [Length(SENTENCES_PER_DRAFT, "sentences")] * len(regions)
+        drafts = self.sampler.draft(regions, full, seeds, copies, [Bias(bias)])
         groups = [drafts[start : start + copies] for start in range(0, len(drafts), copies)]
-        tokens = [[sentence for draft in group for sentence in draft.kept] for group in groups]
+        unfamiliar = self.checker.verifier.is_unfamiliar(regions).tolist()
+        paragraphs = []
+        for row, found in enumerate(self._candidates(regions, logits, groups)):
+            found.confidence *= not unfamiliar[row]
+            paragraph = self._paragraph(found, lengths[row])
+            if self.options.has_length and not _is_long_enough(paragraph, lengths[row]):
+                own = torch.tensor([row])
+                self._make_up(paragraph, regions[own], logits[own], lengths[row], seeds[row])
+            paragraphs.append(tuple(paragraph))
+        return paragraphs
 
-        confidence, vectors = self._judge(regions, support, groups)
+    def _candidates(
+        self, regions: Regions, logits: Tensor, groups: Sequence[Sequence[Draft]]
+    ) -> list[Candidates]:
+        drawn = list(map(_distinct, groups))
+        text = Text.of(list(map(list, drawn)), logits.device)
+        logs = [value for own in drawn for one in own.values() for value in one.log_probabilities]
+        confidence, vectors = self.checker.judge(regions, logits, text, logits.new_tensor(logs))
+        ends = np.cumsum(list(map(len, drawn)))[:-1]
+        return [
+            Candidates(
+                list(own),
+                np.array([np.mean(one.places) * bool(min(one.places)) for one in own.values()]),
+                np.array(list(map(self.plain.vocabulary.count_words, own))),
+                *parts,
+            )
+            for own, *parts in zip(
+                drawn,
+                np.split(confidence.cpu().numpy(), ends),
+                np.split(vectors.cpu().numpy(), ends),
+                logits.sigmoid().cpu().numpy(),
+                strict=True,
+            )
+        ]
 
-        def by_picture(values: Tensor) -> list[np.ndarray]:
-            return [part.cpu().numpy() for part in values.split(list(map(len, tokens)))]
-
-        parts = (
-            by_picture(confidence),
-            by_picture(vectors),
-            chances.cpu().numpy(),
-        )
-        return list(
-            map(_Candidates, groups, tokens, *parts, verifier.is_unfamiliar(regions).tolist())
-        )
-
-    def _judge(
-        self, regions: Regions, support: Tensor, groups: Sequence[Sequence[Draft]]
-    ) -> tuple[Tensor, Tensor]:
-        tokens = [[sentence for draft in group for sentence in draft.kept] for group in groups]
-        logs = [value for group in groups for draft in group for value in draft.log_probabilities]
-        return self.verifier.judge(
-            regions, support, Text.of(tokens, support.device), support.new_tensor(logs)
-        )
-
-    def _choose(self, found: _Candidates, length: Length) -> list[Sentence]:
-        least = self.options.min_confidence
-        drops = bool(least) and not self.asked
-        if found.unfamiliar and drops:
+    def _paragraph(self, found: Candidates, length: Length) -> list[Sentence]:
+        least, asked = self.options.min_confidence, self.options.has_length
+        drops = bool(least) and not asked
+        # A lone, fairly likely opening, marked as doubtful, is more use than nothing.
+        if drops and found.confidence.max() <= least / 3 * (not self.plain.opening):
             return []
-        voters = [voter for voter, draft in enumerate(found.drafts) for _ in draft.kept]
-        opens = np.array([place == 0 for draft in found.drafts for place in range(len(draft.kept))])
-        texts = np.array(
-            [text for draft in found.drafts for text in self.sampler.texts(draft.kept)]
-        )
-        words = np.array([count_words(text) for text in texts])
-        confidence = found.confidence * (not found.unfamiliar)
-        consensus = Consensus(found.tokens, voters, self.vocabulary, WORD_CHANCE * found.chances)
-        merit = CONFIDENCE * found.confidence - 10 * (
-            confidence < least
-        )  # the doubtful come last, if at all
-        nearest, chosen = np.zeros(len(texts)), list[Sentence]()
-        while np.isfinite(merit).any() and not _is_long_enough(
-            chosen, length, slack=0 if self.asked else 3
-        ):
-            gains = consensus.gains() + merit - PARAPHRASE * np.maximum(0, nearest - NEAR)
-            if length.unit == "words":
-                room = length.amount + 2 - sum(count_words(sentence.text) for sentence in chosen)
-                gains -= OVERSHOOT * np.maximum(0, words - room)
-            if not chosen:  # the main subject comes first
-                gains += 100 * opens * (bool(self.plain.opening) | (confidence >= least / 2))
-            elif self.plain.opening:
-                gains -= 100 * opens
-            best = int(gains.argmax())
-            doubtful = bool(confidence[best] < (max(least, EVEN_ODDS) if self.asked else least))
-            if drops and chosen and (doubtful or gains[best] < WORTH_SAYING):
-                break
-            # A lone, fairly likely sentence, marked as doubtful, is more use than none.
-            if drops and confidence.max() < least / 3 and not self.plain.opening:
-                break
-            chosen.append(Sentence(str(texts[best]), round(float(confidence[best]), 3), doubtful))
-            consensus.take(best)
-            merit[texts == texts[best]] = -np.inf
-            nearest = np.maximum(nearest, found.vectors @ found.vectors[best])
-        return chosen
+        rows = self.chooser.choose(found, length, least, drops)
+        texts = self.sampler.texts([found.tokens[row] for row in rows])
+        bar = max(least, EVEN_ODDS) if asked else least
+        return [
+            Sentence(text, round(value, 3), value < bar)
+            for text, value in zip(texts, found.confidence[rows].tolist(), strict=True)
+        ]
 
     def _make_up(
-        self, regions: Regions, paragraph: list[Sentence], length: Length, seed: int
-    ) -> list[Sentence]:
+        self, paragraph: list[Sentence], regions: Regions, logits: Tensor, length: Length, seed: int
+    ) -> None:
         """More was asked for than was drawn: the rest comes from plain decoding, marked."""
         (draft,) = self.plain.draft(regions, [length], [seed])
-        support = self.verifier.support(self.detector(regions).sigmoid())
-        confidence, _ = self._judge(regions, support, [[draft]])
-        said, more = {sentence.text for sentence in paragraph}, list[Sentence]()
-        for sentence, value in zip(self.plain.texts(draft.kept), confidence.tolist(), strict=True):
-            if sentence not in said and not _is_long_enough(paragraph + more, length):
-                more.append(Sentence(sentence, round(value, 3), doubtful=True))
-        return more
+        (found,) = self._candidates(regions, logits, [[draft]])
+        said = {sentence.text for sentence in paragraph}
+        texts = self.plain.texts(found.tokens)
+        for text, value in zip(texts, found.confidence.tolist(), strict=True):
+            if text not in said and not _is_long_enough(paragraph, length):
+                paragraph.append(Sentence(text, round(value, 3), doubtful=True))
 
 
-def _is_long_enough(sentences: Sequence[Sentence], length: Length, slack: int = 0) -> bool:
-    if length.unit == "sentences":
-        return len(sentences) >= length.amount
-    return bool(sentences) and sum(count_words(s.text) for s in sentences) >= length.amount - slack
+def _distinct(drafts: Sequence[Draft]) -> dict[Tokens, _Drawn]:
+    drawn: dict[Tokens, _Drawn] = {}
+    for draft in drafts:
+        for place, (tokens, logs) in enumerate(
+            zip(draft.kept, draft.log_probabilities, strict=True)
+        ):
+            one = drawn.setdefault(tokens, _Drawn(logs, []))
+            one.log_probabilities = max(one.log_probabilities, logs, key=sum)
+            one.places.append(place)
+    return drawn
+
+
+def _is_long_enough(sentences: Sequence[Sentence], length: Length) -> bool:
+    return length.is_reached(len(sentences), sum(count_words(s.text) for s in sentences))

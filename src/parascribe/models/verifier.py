@@ -1,4 +1,4 @@
-"""The verifier: which words a picture supports, and how far to believe a sentence about it."""
+"""The verifier: which words a picture supports, and how well a sentence matches it."""
 
 import torch
 import torch.nn.functional as F
@@ -14,12 +14,6 @@ from parascribe.models.settings import Shape
 READER_WIDTH = 192
 PROTOTYPES = 256
 CLUES = 4
-# A drawn sentence can match its picture and still be false, in ways that people's sentences never
-# show. These weigh the match, its words' support, its log-probability, unheard pairs and triples
-# of words, and colours. docs/model-card.md says how they were fitted.
-TRUTH_WEIGHTS = (0.44, 0.42, 0.12, -0.69, -0.51, -0.79)
-TRUTH_BIAS = 1.74
-BROKEN = 0.45  # the factor for each triple of tokens that nobody has written
 
 
 class SentenceReader(nn.Module):
@@ -65,6 +59,10 @@ class Verifier(nn.Module):
         self.register_buffer("alternatives", torch.zeros(shape.vocabulary, dtype=torch.long))
         self.register_buffer("limits", torch.zeros(2))
 
+    @property
+    def is_colour(self) -> Tensor:
+        return self.alternatives == 1
+
     def support(self, chances: Tensor) -> Tensor:
         """(B, C) log-support, 0 at best. People leave most true things unsaid, some more often
         than others, so a word's chance is judged against its usual chance where it is true."""
@@ -83,22 +81,6 @@ class Verifier(nn.Module):
     def match(self, clues: Tensor) -> Tensor:
         """(S,) the log-odds that a sentence was written for this picture and not for another."""
         return clues @ self.calibration[:-1] + self.calibration[-1]
-
-    def judge(
-        self, regions: Regions, support: Tensor, text: Text, log_probability: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """For sentences that the writer drew: the chance that each is true, and its vector."""
-        read, words, unheard = self.reader(text), text.words, self.phrases.unheard(text)
-        signs = [
-            self.match(self.clues(regions, support, text, read)),
-            words.sum(support[text.tokens_by_paragraph.owner, text.targets]),
-            log_probability,
-            *unheard[:, :2].T,
-            words.sum((self.alternatives[text.targets] == 1).float()),
-        ]
-        truth = (torch.stack(signs, 1) @ read.new_tensor(TRUTH_WEIGHTS) + TRUTH_BIAS).sigmoid()
-        # Forbidding a word can wreck the sentence that was leading to it: "a large is in the sky".
-        return truth * BROKEN ** unheard[:, 2], read
 
     def likeness(self, regions: Regions) -> Tensor:
         """(B, 2) to the nearest prototype, and to the nearest stranger."""

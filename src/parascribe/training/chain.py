@@ -82,6 +82,7 @@ def train(
         )
         stages = Stages(corpus, team)
         positions = _run_stages(stages, folder, record, borrow_from)
+        team.by_leader(stages.finish)
         team.by_leader(lambda: save_writer(stages.writer, folder.path, chosen.half_weights))
     return Run(folder.path, chosen, positions, corpus.reader.unusable_pictures)
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from parascribe.data.text import join_captions, split_sentences
 from parascribe.data.vocabulary import UNK, Vocabulary
-from parascribe.decoding.consensus import Consensus
 from parascribe.errors import UsageError
 from parascribe.progress import track
+from parascribe.training.consensus import Consensus
 from parascribe.training.sources import Sample
 from parascribe.vision.space import RegionSpace, centred, unit
 

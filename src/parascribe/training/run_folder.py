@@ -20,7 +20,7 @@ from parascribe.training.curves import plot_stages
 from parascribe.training.recipes import DEFAULT_RECIPE, load_recipe, spelled_out, with_changes
 from parascribe.training.settings import Recipe
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class RunRecord(Settings):

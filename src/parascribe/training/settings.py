@@ -112,6 +112,7 @@ class VerifierStage(Stage):
     strangers: tuple[str, ...] = ()  # kinds of picture to be unsure of, described in words
     # Sets of words that exclude each other, each separated by spaces; the colours come first.
     alternatives: tuple[str, ...] = ()
+    verdicts: str = ""  # a table of true and false sentences, from which confidence is learnt
     lens_from: tuple[str, ...] = ()  # the data sets that search learns from, if not all
     # How far, in cosine, beyond the oddest held-out pictures the model is still willing to write.
     leeway: float = Field(default=0.08, ge=0)
@@ -173,6 +174,8 @@ class Recipe(Settings):
             raise ValueError("without the length stage, set decoding.words or decoding.sentences")
         if "verifier" in self.stages and not self.data.trusted:
             raise ValueError("the verifier needs the main data set to be trusted")
+        if self.verifier.verdicts and "verifier" not in self.stages:
+            raise ValueError("verifier.verdicts needs the verifier stage")
         named = {name for stage in STAGE_ORDER for name in getattr(self, stage).sources}
         if unknown := {*named, *self.verifier.lens_from} - set(self.sources):
             raise ValueError(f"there is no data set called {min(unknown)}")

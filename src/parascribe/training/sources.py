@@ -140,9 +140,7 @@ class SampleReader:
         if not sentences:
             return []
         if self.spec is None or not self.recipe.vision.centre:
-            raise UsageError(
-                "text alone, grounding and verifying need SigLIP and vision.centre"
-            )
+            raise UsageError("text alone, grounding and verifying need SigLIP and vision.centre")
         encoder = SentenceEncoder(self.spec, self.team.precision, self.team.device)
         return list(map(FeatureFile, self.team.map(partial(cache_sentences, encoder), sentences)))
 

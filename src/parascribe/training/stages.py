@@ -15,6 +15,7 @@ from parascribe.team import Team
 from parascribe.training.corpus import Corpus
 from parascribe.training.detection import Detection
 from parascribe.training.inherit import inherit
+from parascribe.training.judging import fit_judge, usable_verdicts
 from parascribe.training.loop import VALIDATION_BATCH, Job, seed_of
 from parascribe.training.objectives import CodeDistance, CrossEntropy, LengthError, Objective
 from parascribe.training.settings import StageName
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 class Stages:
     def __init__(self, corpus: Corpus, team: Team) -> None:
         self.corpus, self.team, self.recipe = corpus, team, corpus.recipe
+        self.verdicts = usable_verdicts(corpus) if self.recipe.verifier.verdicts else None
         self.writer = self._new_writer().to(team.device).eval()
 
     def job(self, name: StageName) -> Job:
@@ -39,6 +41,14 @@ class Stages:
         if sources := job.settings.sources:
             job.examples = [e for e in job.examples if e.sample.source in sources]
         return job
+
+    def finish(self) -> None:
+        """Fit what depends on the finished networks."""
+        if self.writer.habits is not None:
+            examples = self.corpus.in_main_style(self.corpus.train)
+            self.writer.habits.learn((e.sentences for e in examples), self.corpus.vocabulary)
+        if self.verdicts:
+            fit_judge(self.writer, self.corpus, self.verdicts)
 
     def builds_on(self, name: StageName) -> list[StageName]:
         needs: dict[StageName, list[StageName]] = {
@@ -63,6 +73,7 @@ class Stages:
             length_unit=recipe.length.unit if "length" in recipe.stages else None,
             length_width=recipe.length.hidden,
             strangers=len(recipe.verifier.strangers) if "verifier" in recipe.stages else None,
+            has_judge=bool(self.verdicts),
             decoding=recipe.decoding,
         )
         torch.manual_seed(recipe.seed)
@@ -120,8 +131,9 @@ class Stages:
         return Job("writer", objective, settings, self.corpus.train, self._judge)
 
     def _verifier(self) -> Job:
-        assert self.writer.verifier is not None
-        objective = Verification(self.writer.verifier, self.writer.detector, self.team, self.corpus)
+        checker = self.writer.checker
+        assert checker is not None
+        objective = Verification(checker.verifier, checker.detector, self.team, self.corpus)
         return Job("verifier", objective, self.recipe.verifier, self.corpus.train)
 
     def _scst(self) -> Job:

@@ -72,7 +72,7 @@ class Verification(Objective):
         for kind, words in enumerate(self.corpus.recipe.verifier.alternatives, 1):
             ids = [vocabulary.ids[word] for word in words.lower().split() if word in vocabulary.ids]
             verifier.alternatives[ids], phrases.alike[ids] = kind, min(ids, default=0)
-        phrases.is_topic.copy_(verifier.is_content.bool() & (verifier.alternatives != 1))
+        phrases.is_topic.copy_(verifier.is_content.bool() & ~verifier.is_colour)
         for part in batched(self._trusted(self.corpus.train), 1000):
             phrases.learn(Text.of([example.sentences for example in part], self.team.device))
 

@@ -20,9 +20,7 @@ class Consensus:
         sentences: Sequence[Sequence[int]],
         voters: Sequence[int],
         vocabulary: Vocabulary,
-        word_worth: np.ndarray | None = None,
     ) -> None:
-        """`word_worth` (C,) is added to what each content word is worth."""
         numbers: dict[tuple[int, ...], int] = {}
         rows, columns = [], []
         for row, sentence in enumerate(sentences):
@@ -45,8 +43,6 @@ class Consensus:
             [bool(vocabulary.content_keys[i]) for i in firsts], bool
         )
         self._worth = (votes.sum(0) - 1) / max(1, len(votes) - 1) / ORDERS
-        if word_worth is not None:
-            self._worth += self._is_content * word_worth[firsts]
         self._contents = self._total(self._is_content).clip(1)
         self._used = np.zeros(len(numbers), bool)
 

@@ -1,0 +1,109 @@
+"""From many drawn sentences to one paragraph: likely, informative, and not at odds with itself."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from parascribe.data.vocabulary import FIRST_WORD, Vocabulary
+from parascribe.decoding.paragraphs import Length, Tokens
+from parascribe.models.habits import PRONOUNS, Habits
+
+# What each is worth beside a sentence's confidence.
+NEW_WORD = 0.15  # times the chance that a paragraph about this picture has it
+OLD_WORD = 0.35  # times the share of paragraphs that would not use it again
+REPEATED_TRIGRAM = 0.15
+PARAPHRASE = 2.0  # for each unit of cosine to a chosen sentence, past NEAR
+NEAR = 0.7
+OVERSHOOT = 0.02  # for each word past the length
+LAST_RESORT = 10.0
+WORTH_SAYING = 0.35
+
+
+@dataclass
+class Candidates:
+    """One picture's distinct sentences."""
+
+    tokens: list[Tokens]
+    places: np.ndarray  # where in a draft each came, from 0
+    words: np.ndarray
+    confidence: np.ndarray
+    vectors: np.ndarray
+    chances: np.ndarray  # (C,)
+
+
+class Chooser:
+    def __init__(self, vocabulary: Vocabulary, habits: Habits, is_colour: np.ndarray) -> None:
+        self.is_content = np.array([bool(key) for key in vocabulary.content_keys])
+        self.is_topic = self.is_content & ~is_colour
+        self.stems = np.array(vocabulary.forms)[:, 0]  # "zebras" is "zebra"
+        self.article = vocabulary.ids.get("the", -1)
+        self.pronouns = [vocabulary.ids.get(word, -1) for word in PRONOUNS]
+        self.repeated, self.refers_back, self.introduces = (
+            part.cpu().numpy() for part in (habits.repeated, habits.refers_back, habits.introduces)
+        )
+
+    def choose(self, found: Candidates, length: Length, least: float, drops: bool) -> list[int]:
+        """The sentences in reading order. With `drops` it stops at the first not worth saying."""
+        table = _padded(found.tokens)
+        stems = np.where(self.is_topic[table], self.stems[table], 0)
+        trigrams = (table[:, :-2] << 40) + (table[:, 1:-1] << 20) + table[:, 2:]
+        is_trigram = table[:, 2:] >= FIRST_WORD
+        said, said_stems = np.zeros((2, len(self.stems)), bool)
+        merit = found.confidence - LAST_RESORT * (found.confidence < least)
+        nearest, order, words = np.zeros(len(table)), dict[int, float](), 0
+        while len(order) < len(table) and not length.is_reached(len(order), words):
+            new, old = (stems > 0) & ~said_stems[stems], (stems > 0) & said_stems[stems]
+            gains = (
+                merit
+                + NEW_WORD * (new * found.chances[table]).sum(1)
+                - OLD_WORD * (old * (1 - self.repeated[table])).sum(1)
+                - REPEATED_TRIGRAM * (np.isin(trigrams, trigrams[list(order)]) & is_trigram).sum(1)
+                - PARAPHRASE * np.maximum(0, nearest - NEAR)
+            )
+            if length.unit == "words":
+                gains -= OVERSHOOT * np.maximum(0, words + found.words - length.amount - 2)
+            if order:
+                gains -= LAST_RESORT * self._lacks_introduction(table, said)
+                gains -= 10 * LAST_RESORT * (found.places == 0)
+                gains[list(order)] = -np.inf
+            else:  # the main subject comes first
+                gains += 10 * LAST_RESORT * (found.places == 0)
+            best = int(gains.argmax())
+            if drops and order and gains[best] < WORTH_SAYING:
+                break
+            order[best] = self._place(best, found, table, order)
+            said[table[best]] = said_stems[stems[best]] = True
+            nearest = np.maximum(nearest, found.vectors @ found.vectors[best])
+            words += found.words[best]
+        return sorted(order, key=order.__getitem__)
+
+    def _named(self, table: np.ndarray) -> np.ndarray:
+        """The words that take something as known, and <pad> in place of the others."""
+        after = table[..., 1:]
+        return after * ((table[..., :-1] == self.article) & self.refers_back[after])
+
+    def _lacks_introduction(self, table: np.ndarray, said: np.ndarray) -> np.ndarray:
+        named = self._named(table)
+        lacks = ((named > 0) & ~said[named]).any(1)
+        for pronoun, introducers in zip(self.pronouns, self.introduces, strict=True):
+            if not (introducers & said).any():
+                lacks |= (table == pronoun).any(1) & ~introducers[table].any(1)
+        return lacks
+
+    def _place(
+        self, row: int, found: Candidates, table: np.ndarray, order: dict[int, float]
+    ) -> float:
+        """Where the writer had it, but after whatever introduces the things that it names."""
+        firsts = [
+            min((place for other, place in order.items() if word in found.tokens[other]), default=0)
+            for word in self._named(table[row])
+            if word
+        ]
+        own = found.places[row] or np.inf  # a second opening comes only as a last resort
+        return max([own, *firsts]) + 0.001 * len(order) if order else 0
+
+
+def _padded(sentences: Sequence[Tokens]) -> np.ndarray:
+    longest = max(3, *map(len, sentences))
+    return np.array([sentence + (0,) * (longest - len(sentence)) for sentence in sentences])

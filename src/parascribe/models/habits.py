@@ -1,0 +1,52 @@
+"""How the training text joins sentences, which a writer that plans them apart does not learn."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from parascribe.data.vocabulary import Vocabulary
+
+PRONOUNS = ("he", "his", "she", "her")  # English only, like the article
+USUALLY = 0.7
+INTRODUCES = 0.12  # the share of the paragraphs that open with a word, and go on to a pronoun
+
+
+class Habits(nn.Module):
+    """As made, they allow anything."""
+
+    repeated: Tensor  # (C,) the share of the paragraphs with a word that have it again
+    refers_back: Tensor  # (C,) "the man" does, and "the sky" does not
+    introduces: Tensor  # (PRONOUNS, C)
+
+    def __init__(self, vocabulary: int) -> None:
+        super().__init__()
+        self.register_buffer("repeated", torch.full((vocabulary,), 0.7))
+        self.register_buffer("refers_back", torch.zeros(vocabulary, dtype=torch.bool))
+        self.register_buffer("introduces", torch.ones(len(PRONOUNS), vocabulary, dtype=torch.bool))
+
+    def learn(self, paragraphs: Iterable[Sequence[np.ndarray]], vocabulary: Vocabulary) -> None:
+        size, article = len(vocabulary), vocabulary.ids.get("the", -1)
+        pronouns = np.array([vocabulary.ids.get(word, -1) for word in PRONOUNS])
+        used, again, definite, known, opens = np.zeros((5, size))
+        followed = np.zeros((len(PRONOUNS), size))
+        for sentences in paragraphs:
+            uses = np.zeros(size)
+            for place, sentence in enumerate(sentences):
+                named = sentence[1:][sentence[:-1] == article] if place else sentence[:0]
+                definite[named] += 1
+                known[named] += uses[named] > 0
+                uses[sentence] += 1
+            used += uses > 0
+            again += uses > 1
+            subject = sentences[0][:4]
+            opens[subject] += 1
+            followed[:, subject] += np.isin(pronouns, np.concatenate(sentences))[:, None]
+        is_content = np.array([bool(key) for key in vocabulary.content_keys])
+        introduces = (followed > INTRODUCES * (opens + 10)) & is_content
+        # Women and men both sit, so "sitting" introduces neither.
+        introduces &= followed > 4 * np.roll(followed, 2, 0)
+        self.repeated.copy_(torch.from_numpy((again + 0.5) / (used + 1)))
+        self.refers_back.copy_(torch.from_numpy(known + 1 > USUALLY * (definite + 1)))
+        self.introduces.copy_(torch.from_numpy(introduces | ~introduces.any(1, keepdims=True)))

@@ -1,0 +1,46 @@
+"""How far to believe a drawn sentence, learnt from verdicts on sentences like it."""
+
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from parascribe.models.batch import Text
+from parascribe.models.layers import Dropout
+
+WORD_SIGNS, SENTENCE_SIGNS = 6, 9
+WORD_WIDTH, WIDTH, RISKS, WINDOW = 4, 64, 4, 3
+
+
+@dataclass
+class Signs:
+    """What the writer and the verifier know about some sentences. Each is of about unit size."""
+
+    text: Text
+    words: Tensor  # (T, WORD_SIGNS)
+    sentences: Tensor  # (S, SENTENCE_SIGNS)
+
+
+class Judge(nn.Module):
+    """One wrong word makes a sentence false, so each word adds a risk and none takes any away."""
+
+    def __init__(self, vocabulary: int) -> None:
+        super().__init__()
+        self.embedding = nn.Embedding(vocabulary, WORD_WIDTH)
+        self.dropout = Dropout(0.7)
+        self.risks = _two_layers(WINDOW * (WORD_WIDTH + WORD_SIGNS), RISKS)
+        self.verdict = _two_layers(SENTENCE_SIGNS + RISKS, 1)
+        nn.init.zeros_(self.embedding.weight)  # a word without verdicts is judged by its signs
+
+    def forward(self, signs: Signs) -> Tensor:
+        """(S,) the log-odds that each sentence is true."""
+        text = signs.text
+        words = torch.cat([self.dropout(self.embedding(text.targets)), signs.words], 1)
+        risks = self.risks(text.words.windows(words, WINDOW))[: len(words)]
+        totals = text.words.sum(F.softplus(risks - 2))
+        return self.verdict(torch.cat([signs.sentences, totals], 1))[:, 0] - totals[:, 0]
+
+
+def _two_layers(inputs: int, outputs: int) -> nn.Module:
+    return nn.Sequential(nn.Linear(inputs, WIDTH), nn.GELU(), nn.Linear(WIDTH, outputs))

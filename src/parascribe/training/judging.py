@@ -1,0 +1,88 @@
+"""Fitting the judge to verdicts on sentences about the validation pictures.
+
+Only those will do: the writer and the detector are surer, and more often right, about pictures
+that they were trained on.
+"""
+
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+
+from parascribe.data.dataset import report_left_out
+from parascribe.data.verdicts import read_verdicts
+from parascribe.data.vocabulary import EOS, UNK
+from parascribe.decoding.verified import SENTENCES_PER_DRAFT
+from parascribe.errors import ParascribeError
+from parascribe.models.batch import Groups, Regions, Text
+from parascribe.models.judge import Signs
+from parascribe.progress import log, track
+from parascribe.training.corpus import Corpus
+from parascribe.training.sources import Sample
+from parascribe.writer import Writer
+
+EPOCHS, PICTURES_PER_STEP = 10, 5
+Verdicts = dict[Sample, dict[tuple[int, ...], bool]]
+
+
+def usable_verdicts(corpus: Corpus) -> Verdicts:
+    path, vocabulary = Path(corpus.recipe.verifier.verdicts), corpus.vocabulary
+    held_out = {e.sample.id: e.sample for e in corpus.val if e.sample.split == "val"}
+    given, usable = read_verdicts(path), Verdicts()
+    for name in filter(held_out.__contains__, given):
+        encoded = {(*vocabulary.encode(text), EOS): true for text, true in given[name].items()}
+        if known := {ids: true for ids, true in encoded.items() if UNK not in ids}:
+            usable[held_out[name]] = known
+    if len({true for verdicts in usable.values() for true in verdicts.values()}) < 2:
+        raise ParascribeError(f"{path}: needs true and false sentences about validation pictures")
+    others = (name for name in given if name not in held_out)
+    report_left_out(path, "pictures that are not in the validation split", others)
+    return usable
+
+
+def fit_judge(writer: Writer, corpus: Corpus, verdicts: Verdicts) -> None:
+    judge, device = writer.judge, writer.device
+    assert judge is not None
+    lessons = [
+        (_signs(writer, Regions.stack([corpus.regions(sample)], device), list(own)), own.values())
+        for sample, own in track(verdicts.items(), "Reading the verdicts", len(verdicts))
+    ]
+    torch.manual_seed(corpus.recipe.seed)
+    optimizer = torch.optim.AdamW(judge.train().parameters(), weight_decay=0.3)
+    for epoch in range(EPOCHS):
+        optimizer.param_groups[0]["lr"], total = 0.01 * 0.1 ** (epoch / EPOCHS), 0.0
+        for part in torch.randperm(len(lessons)).split(PICTURES_PER_STEP):
+            logits = judge(_joined([lessons[i][0] for i in part]))
+            truth = logits.new_tensor([true for i in part for true in lessons[i][1]])
+            loss = F.binary_cross_entropy_with_logits(logits, truth)
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+            total += loss.item() * len(part)
+    judge.eval()
+    count = sum(map(len, verdicts.values()))
+    log.info("judge: loss %.3f on %s verdicts", total / len(lessons), f"{count:,}")
+
+
+@torch.no_grad()
+def _signs(writer: Writer, regions: Regions, sentences: list[tuple[int, ...]]) -> Signs:
+    """As if each sentence had been drawn at the place in a paragraph where it is likeliest."""
+    text, checker = Text.of([sentences], writer.device), writer.checker
+    assert checker is not None
+    # A paragraph for each sentence, which it fills at every place.
+    filled = Text.of([[sentence] * SENTENCES_PER_DRAFT for sentence in sentences], writer.device)
+    taught = writer.network(regions[text.sentences.owner], filled)
+    logs = filled.words.pad(-F.cross_entropy(taught.logits, filled.targets, reduction="none"))
+    logs = logs.unflatten(0, (len(sentences), SENTENCES_PER_DRAFT))  # (S, places, N)
+    best = text.words.unpad(logs[range(len(logs)), logs.sum(2).argmax(1)])
+    return checker.signs(regions, checker.detector(regions), text, best)[0]
+
+
+def _joined(parts: list[Signs]) -> Signs:
+    texts = [part.text for part in parts]
+    text = Text(
+        torch.cat([text.targets for text in texts]),
+        Groups(torch.cat([text.words.sizes for text in texts])),
+        Groups(torch.cat([text.sentences.sizes for text in texts])),
+    )
+    return Signs(text, torch.cat([p.words for p in parts]), torch.cat([p.sentences for p in parts]))
