@@ -1,6 +1,9 @@
 import csv
+import io
 import json
+import zipfile
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -9,6 +12,8 @@ from parascribe import ParascribeError
 from parascribe.data.dataset import read_dataset, with_seeded_split
 from parascribe.data.formats import Item
 from parascribe.data.locate import Names, PictureFinder
+from parascribe.training.recipes import load_recipe
+from parascribe.vision.imported import FeatureFile, index_features
 
 A, B = 'A dog, "Rex"; asleep.', "Ein Café."
 QUOTED = '"A dog, ""Rex""; asleep."'
@@ -23,6 +28,7 @@ LAYOUTS = {
     "a.tsv": f"image\tparagraph\n1.jpg\t{A}\n2.jpg\t{B}\n",
     "bare.tsv": f"1.jpg\t{A}\n2.jpg\t{B}\n",
     "Flickr8k.token.txt": f"1.jpg#0\t{A}\n2.jpg#0\t{B}\n",
+    "resaved.token.txt": f'1.jpg#0\t{QUOTED}\n"2.jpg#0"\t"{B}"\n',
     "coco.json": {
         "images": [{"id": 8, "file_name": "1.jpg"}, {"id": 9, "file_name": "2.jpg"}],
         "annotations": [
@@ -90,6 +96,18 @@ def test_stanford_ids_repeat_and_held_out_ones_stay_out(tmp_path):
     ]  # fmt: skip
 
 
+def test_flickr_keeps_its_own_quotes_and_splits_names_with_spaces(tmp_path):
+    tokens = write(tmp_path / "token.txt", 'my dog.jpg#0\t" Rex sits\n2.jpg#0\t" A " or " B "\n')
+    write(tmp_path / "a.testImages.txt", "my dog.jpg \n")
+    assert [(item.texts, item.split) for item in read_dataset(tokens)] == [
+        (('" Rex sits',), "test"),
+        (('" A " or " B "',), None),
+    ]
+    write(tmp_path / "a.testImages.txt", "")
+    with pytest.raises(ParascribeError, match=r"testImages\.txt: the file is empty"):
+        read_dataset(tokens)
+
+
 def test_karpathy_folders_and_restval(tmp_path):
     image = {
         "filepath": "val2014",
@@ -124,6 +142,45 @@ def test_karpathy_folders_and_restval(tmp_path):
 def test_bad_files_get_a_message(tmp_path, name, content, message):
     with pytest.raises(ParascribeError, match=f"{name}.*{message}"):
         read_dataset(write(tmp_path / name, content))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("seed = " + "9" * 5000, "not valid TOML"),
+        ("seed = " + "[" * 5000, "not valid TOML"),
+        ('extends = "Default"', "extends Default: no such recipe"),
+        (f'extends = "{"a" * 300}"', "extends a+: no such recipe"),
+    ],
+    ids=lambda value: value[:12],
+)
+def test_bad_recipes_get_a_message(tmp_path, content, message):
+    with pytest.raises(ParascribeError, match=f"mine.toml: {message}"):
+        load_recipe(write(tmp_path / "mine.toml", content))
+
+
+def test_feature_tables_are_never_misread(tmp_path):
+    rows = "7.0\t4\t3\t1\tAAAA\tAACAPw==\n8\t4\t3\t1\tAAAA\tAAAAAA==\n"
+    assert index_features(write(tmp_path / "a.tsv", rows)).find("7").load().tolist() == [[1]]
+    for content, message in ((rows.replace("\n", "\r"), "must end in LF"), ("", "no feature rows")):
+        with pytest.raises(ParascribeError, match=f"a.tsv.*{message}"):
+            index_features(write(tmp_path / "a.tsv", content))
+
+
+def test_damaged_arrays_get_a_message(tmp_path):
+    np.save(whole := io.BytesIO(), np.ones(2))
+    (tmp_path / "a.npy").write_bytes(whole.getvalue().replace(b"{", b"'{"))
+    with zipfile.ZipFile(tmp_path / "a.npz", "w") as archive:
+        archive.writestr("features", "no array")
+    for name in ("a.npy", "a.npz"):
+        with pytest.raises(ParascribeError, match=name):
+            FeatureFile(str(tmp_path / name)).load()
+
+
+def test_search_refuses_an_empty_file_of_queries_but_not_a_long_query(run, tmp_path):
+    empty = write(tmp_path / "queries.txt", "\n")
+    assert "queries.txt: the file is empty" in run("search", tmp_path, "--queries", empty).err
+    assert "too long" not in run("search", tmp_path, "a dog " * 60 + "in a.jpg").err
 
 
 def test_other_encodings_are_refused(tmp_path):

@@ -1,5 +1,6 @@
 """parascribe index and search"""
 
+import os
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -53,21 +54,17 @@ def search(
         raise UsageError("give a query, or --queries, or --picture")
 
     from parascribe.data.folders import PICTURE_SUFFIXES, suffix_of
-    from parascribe.files import read_text
+    from parascribe.data.records import read_content
     from parascribe.outputs.formats import json_text
     from parascribe.progress import log
     from parascribe.search.searching import Index, check_query
 
-    if (
-        query
-        and len(query) < 4096
-        and suffix_of(query) in PICTURE_SUFFIXES
-        and Path(query).is_file()
-    ):
+    # Path.is_file would raise on a paragraph, which is too long for a file's name.
+    if query and suffix_of(query) in PICTURE_SUFFIXES and os.path.isfile(query):  # noqa: PTH113
         picture = Path(query)
     if picture and method != "default":
         raise UsageError("a picture is searched for by the default method only")
-    lines = read_text(queries).split("\n") if queries else [str(query or picture or "")]
+    lines = read_content(queries).split("\n") if queries else [str(query or picture or "")]
     if not queries:
         check_query(lines[0])
     failed = False

@@ -15,6 +15,7 @@ from parascribe.data.records import (
     TEXT_COLUMNS,
     Record,
     json_lines,
+    read_content,
     table_rows,
 )
 from parascribe.errors import ParascribeError, some_of
@@ -26,7 +27,8 @@ SPLITS = {
     "test": "test", "testing": "test",
 }  # fmt: skip
 _PICTURE_NAME = re.compile(rf"\w({'|'.join(map(re.escape, PICTURE_SUFFIXES))})\b", re.IGNORECASE)
-_PICTURE_THEN_TEXT = re.compile(r"\s*([^\t]+?)(#\d+)?\s*\t(.*)")
+_CAPTION_NUMBER = re.compile(r"(?<=.)#\d++$")
+_QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,16 +42,14 @@ class Item:
 def read_rows(path: Path) -> list[Item]:
     if path.is_dir():
         return list(_folder(path))
-    text = read_text(path)
-    if not text.strip():
-        raise ParascribeError(f"{path}: the file is empty")
+    text = read_content(path)
     suffix = path.suffix.lower()
     if suffix in (".json", ".jsonl", ".ndjson") or re.match(r'\s*(\{\s*"|\[\s*\{)', text):
         return list(_json(text, path))
     if (rows := table_rows(text, path)) is not None:
         return [_item(row) for row in rows]
     lines = [(n, line) for n, line in enumerate(text.split("\n"), 1) if line.strip()]
-    if any(map(_names_a_picture, (line for _, line in lines[:20]))):
+    if any("\t" in line and _picture_and_texts(line) for _, line in lines[:20]):
         return list(_flickr(lines, path))
     if suffix == ".txt" and not _PICTURE_NAME.search(text[:2000]):
         return [Item(str(n), (_checked(line, f"{path}, line {n}"),)) for n, line in lines]
@@ -106,7 +106,7 @@ def _records(values: Any, place: str) -> Iterator[Record]:
 
 
 def _json(text: str, path: Path) -> Iterable[Item]:
-    if re.match(r"\s*\{[^\n]*\}\s*\n\s*\{", text):
+    if re.match(r"\s*\{[^\n]*\}[^\S\n]*+\n\s*+\{", text):
         return map(_item, json_lines(text, path))
     content = parse_json(text, path)
     if isinstance(content, list):
@@ -158,23 +158,33 @@ def _with_splits(items: Iterable[Item], splits: dict[str, str]) -> Iterator[Item
     return (replace(item, split=item.split or splits.get(item.id, unlisted)) for item in items)
 
 
-def _names_a_picture(line: str) -> bool:
-    match = _PICTURE_THEN_TEXT.match(line[:1000])
-    return match is not None and bool(match[2] or suffix_of(match[1]) in PICTURE_SUFFIXES)
+def _picture_and_texts(line: str) -> list[str]:
+    """The cells of a line that begins with a picture's name; none for any other line."""
+    first, *texts = (_unquoted(cell.strip()) for cell in line.strip().split("\t"))
+    name, numbered = _CAPTION_NUMBER.subn("", first)
+    return [name, *filter(None, texts)] if numbered or suffix_of(name) in PICTURE_SUFFIXES else []
+
+
+def _unquoted(cell: str) -> str:
+    """Undo a spreadsheet's quoting. Not with csv, since Flickr's own quotes need not pair up."""
+    quoted = _QUOTED.fullmatch(cell)
+    return quoted[1].replace('""', '"').strip() if quoted else cell
 
 
 def _flickr(lines: list[tuple[int, str]], path: Path) -> Iterator[Item]:
     items = []
     for number, line in lines:
         place = f"{path}, line {number}"
-        match = _PICTURE_THEN_TEXT.match(padded := _checked(line, place) + "\t")
-        if not (match and _names_a_picture(padded)) or "\t" in match[3].strip():
+        cells = _picture_and_texts(_checked(line, place))
+        if not 1 <= len(cells) <= 2:
             raise ParascribeError(f"{place}: expected a picture's name, a tab and its text")
-        items.append(Item(match[1], (match[3].strip(),), (match[1],)))
+        items.append(Item(cells[0], ("".join(cells[1:]),), (cells[0],)))
     splits: dict[str, str] = {}
     for name in ("train", "dev", "test"):
         for file in path.parent.glob(f"*.{name}Images.txt"):
-            splits.update(dict.fromkeys(read_text(file).split(), SPLITS[name]))
+            listed = read_content(file)  # one name a line, which may hold spaces, or several
+            names = [*listed.split(), *map(str.strip, listed.split("\n"))]
+            splits.update(dict.fromkeys(names, SPLITS[name]))
     return _with_splits(items, splits)
 
 

@@ -26,7 +26,8 @@ def read_word_vectors(path: Path, wanted: Container[str]) -> dict[str, np.ndarra
             if len(values) > width:
                 continue  # a few GloVe entries have spaces in them
             try:
-                vector = np.array(values, np.float32)
+                with np.errstate(over="ignore"):  # refused below, as infinite
+                    vector = np.array(values, np.float32)
             except ValueError:
                 vector = np.array([np.nan])
             if len(vector) != width or not np.isfinite(vector).all():

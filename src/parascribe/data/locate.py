@@ -51,8 +51,8 @@ class _Name:
             if dot + suffix.lower() not in _KNOWN_SUFFIXES:
                 break
             self.stem, self.suffix = stem, suffix.lower()
-        number = re.fullmatch(r"(?:COCO_[a-z]+\d{4}_)?0*(\d+)", self.stem)
-        self.key = number[1] if number else self.stem.casefold()
+        number = re.fullmatch(r"(?:COCO_[a-z]+\d{4}_)?(\d+)", self.stem)
+        self.key = (number[1].lstrip("0") or "0") if number else self.stem.casefold()
 
     def agreement(self, other: "_Name") -> tuple[int, bool, bool, bool] | None:
         shared = min(len(self.folders), len(other.folders))

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from parascribe.errors import ParascribeError
-from parascribe.files import parse_json
+from parascribe.files import parse_json, read_text
 
 # Where a file has several of a kind, the first listed is used.
 TEXT_COLUMNS = (
@@ -45,6 +45,13 @@ class Record:
 def column_name(header: str) -> str:
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header.strip())
     return re.sub(r"[\s_-]+", "_", spaced).lower()
+
+
+def read_content(path: Path) -> str:
+    """A file's text. An empty file is most likely a failed export, and is refused."""
+    if not (text := read_text(path)).strip():
+        raise ParascribeError(f"{path}: the file is empty")
+    return text
 
 
 def json_lines(text: str, path: Path) -> Iterator[Record]:

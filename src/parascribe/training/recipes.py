@@ -1,5 +1,6 @@
 """Recipes: TOML files that build on one another, and the changes that a caller makes to them."""
 
+import os
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from parascribe.errors import ParascribeError, UsageError
+from parascribe.errors import ParascribeError, UsageError, reason
 from parascribe.files import read_text
 from parascribe.models.settings import validated
 from parascribe.training.settings import Recipe
@@ -15,6 +16,7 @@ from parascribe.training.settings import Recipe
 BUILT_IN = Path(__file__).parent.parent / "recipes"
 DEFAULT_RECIPE = "default"
 Values = dict[str, Any]
+_BAD_TOML = (ValueError, RecursionError)  # not only TOMLDecodeError: huge numbers, deep brackets
 
 
 def recipe_names() -> list[str]:
@@ -72,7 +74,7 @@ def parse_assignments(assignments: Iterable[str]) -> Values:
             raise UsageError(f"{assignment}: expected KEY=VALUE")
         try:
             changes[key.strip()] = tomllib.loads(f"value = {text}")["value"]
-        except tomllib.TOMLDecodeError:
+        except _BAD_TOML:
             changes[key.strip()] = text.strip()
     return changes
 
@@ -80,14 +82,15 @@ def parse_assignments(assignments: Iterable[str]) -> Values:
 def _layers(name: str | Path, beside: Path, children: tuple[Path, ...]) -> list[Values]:
     """The recipe's files, the most basic first."""
     path = BUILT_IN / f"{name}.toml" if name in recipe_names() else beside / name
-    if not path.is_file():
-        raise UsageError(f"{name}: no such recipe or file; `parascribe recipes` lists them")
+    if not os.path.isfile(path):  # noqa: PTH113 - Path raises on a name that is too long
+        asked = f"{children[-1]}: extends {name}" if children else name
+        raise UsageError(f"{asked}: no such recipe or file; `parascribe recipes` lists them")
     if path.resolve() in children:
         raise ParascribeError(f"{path}: the recipe extends itself")
     try:
         layer = tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
-        raise ParascribeError(f"{path}: not valid TOML ({error})") from error
+    except _BAD_TOML as error:
+        raise ParascribeError(f"{path}: not valid TOML ({reason(error)})") from error
     if not layer:
         raise ParascribeError(f"{path}: the recipe is empty")
     parent = layer.pop("extends", "")

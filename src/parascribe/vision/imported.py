@@ -1,14 +1,13 @@
 """Region features that another program computed: .npy or .npz per image, or a bottom-up TSV."""
 
 import base64
-import zipfile
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from parascribe.data.folders import Walk
+from parascribe.data.formats import plain_id
 from parascribe.data.locate import Names
 from parascribe.errors import ParascribeError, reason, some_of
 from parascribe.files import reading
@@ -31,7 +30,7 @@ class FeatureFile:
         """Regions (R, D) in float32."""
         try:
             array = self._from_array_file() if self.offset is None else self._from_tsv()
-        except (OSError, ValueError, EOFError, IndexError, zipfile.BadZipFile, zlib.error) as error:
+        except Exception as error:  # NumPy passes on the errors of zipfile, zlib, ast and tokenize
             raise ParascribeError(f"{self}: unreadable features ({reason(error)})") from error
         return checked_regions(array, str(self))
 
@@ -43,7 +42,7 @@ class FeatureFile:
             keys = [key for key in _NPZ_KEYS if key in content] or content.files
             if len(keys) != 1 and keys == content.files:
                 raise ValueError(f"call the regions 'features'; found {some_of(content.files)}")
-            return content[keys[0]]
+            return np.asarray(content[keys[0]])  # a member that is no array comes as bytes
 
     def _from_tsv(self) -> np.ndarray:
         with Path(self.path).open("rb") as file:
@@ -69,7 +68,9 @@ def checked_regions(array: np.ndarray, name: str) -> np.ndarray:
 def index_features(source: Path) -> Names[FeatureFile]:
     """Find each image in a TSV, or in a folder of TSVs or of arrays, without loading any."""
     if not source.is_dir():
-        return Names(_tsv_lines(source))
+        if not (lines := _tsv_lines(source)):
+            raise ParascribeError(f"{source}: has no feature rows")
+        return Names(lines)
     arrays = Walk().pictures([source], features=True)
     known = [(Path(file).relative_to(source).as_posix(), FeatureFile(file)) for file in arrays]
     for table in sorted(source.glob("*.tsv*")):
@@ -82,7 +83,9 @@ def _tsv_lines(path: Path) -> list[tuple[str, FeatureFile]]:
     offset = 0
     with reading(path), path.open("rb") as file:
         for number, line in enumerate(file, 1):
-            image = line[:1000].split(b"\t")[0].decode("utf-8-sig").strip()
+            if b"\r" in line.strip():  # the first image would get the last one's features
+                raise ParascribeError(f"{path}, line {number}: lines must end in LF or CRLF")
+            image = plain_id(line[:1000].split(b"\t")[0].decode("utf-8-sig"))
             if image and image.lower() not in ("image_id", "img_id"):
                 if line.count(b"\t") < 5:
                     raise ParascribeError(f"{path}, line {number}: not a bottom-up feature row")
