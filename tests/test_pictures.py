@@ -42,6 +42,17 @@ def test_turns_the_picture_upright_once(format):
     assert distance(load_picture(content), PHOTO) < 6
 
 
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP"])
+def test_odd_exif_does_not_spoil_a_whole_picture(format):
+    turned, resolution_as_text = (274, 3, 1, b"\6"), (282, 2, 3, b"72")
+    tags = b"".join(struct.pack("<HHI4s", *tag) for tag in (turned, resolution_as_text))
+    exif = b"Exif\0\0II*\0\x08\0\0\0\2\0" + tags + bytes(4)
+    assert (
+        distance(load_picture(saved(PHOTO.rotate(90, expand=True), format, exif=exif)), PHOTO) < 6
+    )
+    assert distance(load_picture(saved(PHOTO, format, exif=b"Exif\0\0not TIFF")), PHOTO) < 6
+
+
 @pytest.mark.parametrize(("format", "top"), [("PNG", 65535), ("TIFF", 65535), ("PNG", 4095)])
 def test_scales_deep_grey(format, top):
     deep = (np.asarray(PHOTO.convert("L")) / 255 * top).astype(np.uint16)

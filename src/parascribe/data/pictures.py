@@ -5,7 +5,7 @@ import os
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
@@ -69,7 +69,9 @@ def _open(picture: str | os.PathLike[str] | bytes) -> Image.Image:
 
 def _finish(image: Image.Image, side: int, longest: int) -> Image.Image:
     image.load()
-    ImageOps.exif_transpose(image, in_place=True)
+    # After turning the pixels Pillow writes the EXIF back, which fails on any mistyped tag.
+    with suppress(Exception):
+        ImageOps.exif_transpose(image, in_place=True)
     if image.mode.startswith(("I", "F")):
         image = _grey_in_eight_bits(image)
     if image.has_transparency_data:
