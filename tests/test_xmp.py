@@ -1,11 +1,13 @@
 import json
 import shutil
 import subprocess
+from xml.etree import ElementTree
 
 import pytest
 
 from parascribe import Description, ParascribeError, Sentence
 from parascribe.outputs.sidecars import Sidecars
+from parascribe.outputs.xmp import RDF, Packet
 
 TEXT = 'Tom & "Zoë" <b>sit</b>.'
 EXISTING = """<x:xmpmeta xmlns:x="adobe:ns:meta/">
@@ -53,13 +55,39 @@ def test_only_empty_fields_are_filled_unless_told(photo, tmp_path):
     assert "<!-- keep me -->" in file.read_text()
 
 
+def overwritten(content):
+    packet = Packet(content.encode())
+    packet.fill(TEXT, TEXT, overwrite=True)
+    return ElementTree.fromstring(packet.content())
+
+
+def test_line_breaks_in_other_fields_stay():
+    content = EXISTING.replace('xmp:Rating="4"', 'label="a&#xA;b&#x9;c"').replace(
+        "Meins", "d&#xD;e"
+    )
+    tree = overwritten(content)
+    assert tree.find(".//*[@label]").get("label") == "a\nb\tc" and "d\re" in tree.itertext()
+
+
+def test_a_translation_keeps_a_prefix_that_its_old_parent_declared():
+    content = EXISTING.replace("<r:Alt>", f'<r:Alt xmlns:q="{RDF}">').replace("r:li", "q:li")
+    assert "Meins" in [item.text for item in overwritten(content).iter(f"{{{RDF}}}li")]
+
+
 def test_a_raw_files_sidecar_is_not_taken(photo, tmp_path):
     (tmp_path / "photo.CR2").touch()
     assert Sidecars("adobe-xmp").path(photo.image).name == "photo.jpg.xmp"
 
 
 @pytest.mark.parametrize(
-    "content", [EXISTING[:200], "<notes/>", '<!DOCTYPE x [<!ENTITY a "b">]>' + EXISTING]
+    "content",
+    [
+        EXISTING[:200],
+        "<notes/>",
+        '<!DOCTYPE x [<!ENTITY a "b">]>' + EXISTING,
+        EXISTING.replace("Mine", "<a>" * 600 + "</a>" * 600),
+    ],
+    ids=["cut off", "other XML", "entities", "deep"],
 )
 def test_what_is_not_xmp_is_left_alone(photo, tmp_path, content):
     (file := tmp_path / "photo.jpg.xmp").write_text(content)

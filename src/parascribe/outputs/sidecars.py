@@ -70,5 +70,5 @@ def _read_packet(path: Path) -> Packet:
     try:
         with reading(path):
             return Packet(path.read_bytes() if path.exists() else b"")
-    except (ValueError, RecursionError) as error:
+    except ValueError as error:
         raise ParascribeError(f"{path}: left as it is, since it is {error}") from error

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from xml.dom import minidom
+from xml.dom import XMLNS_NAMESPACE, minidom
 from xml.parsers.expat import ExpatError
 
 RDF = "http://www.w3.org/1999/02/22-rdf-syntax-ns#"
@@ -20,6 +20,11 @@ EMPTY = (
     '<?xpacket end="w"?>'
 ).encode()
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_DEEPEST = 100  # minidom recurses, and real packets nest about ten deep
+# An attribute's tabs and line breaks are read as spaces unless written as references, which
+# minidom does only from Python 3.13. Characters that XML cannot hold stand in for them meanwhile.
+_STAND_INS = str.maketrans("\t\n\r", "\x01\x02\x03")
+_REFERENCES = str.maketrans({"\x01": "&#9;", "\x02": "&#10;", "\x03": "&#13;", "\r": "&#13;"})
 
 
 class Packet:
@@ -30,6 +35,11 @@ class Packet:
             self.document = minidom.parseString(content.rstrip(b"\0") if content.strip() else EMPTY)
         except (ExpatError, LookupError) as error:
             raise ValueError(f"not valid XML: {error}") from error
+        level: list[minidom.Node] = [self.document]
+        for _ in range(_DEEPEST):
+            level = [child for node in level for child in node.childNodes]
+        if level:
+            raise ValueError("nested too deeply for an XMP file")
         roots = self.document.getElementsByTagNameNS(RDF, "RDF")
         if not roots or self.document.doctype:
             raise ValueError("not an XMP file")
@@ -47,7 +57,11 @@ class Packet:
                 self._set(namespace, prefix, name, _NOT_IN_XML.sub("", text))
 
     def content(self) -> bytes:
-        return "\n".join(node.toxml() for node in self.document.childNodes).encode() + b"\n"
+        for element in self.document.getElementsByTagName("*"):
+            for name, value in element.attributes.items():
+                element.setAttribute(name, value.translate(_STAND_INS))
+        text = "\n".join(node.toxml() for node in self.document.childNodes)
+        return text.translate(_REFERENCES).encode() + b"\n"
 
     def _has_text(self, namespace: str, name: str) -> bool:
         return any(
@@ -85,7 +99,7 @@ class Packet:
         item.setAttributeNS(XML, "xml:lang", "x-default")
         item.appendChild(self.document.createTextNode(text))
         for translation in translations:
-            languages.appendChild(translation)
+            _declare_prefixes(languages.appendChild(translation))
         self.root.appendChild(self.document.createTextNode("\n"))
         for old in self.subjects:  # what an earlier run added, now emptied
             plain = all(key.startswith(("xmlns", "rdf:about")) for key in old.attributes.keys())  # noqa: SIM118
@@ -94,6 +108,17 @@ class Packet:
 
     def _element(self, parent: minidom.Element, namespace: str, name: str) -> minidom.Element:
         return parent.appendChild(self.document.createElementNS(namespace, name))
+
+
+def _declare_prefixes(moved: minidom.Element) -> None:
+    """An element that moves leaves behind the declarations of its former parents."""
+    for element in (moved, *moved.getElementsByTagName("*")):
+        for node in (element, *element.attributes.values()):
+            if node.namespaceURI not in (None, XML, XMLNS_NAMESPACE) and (
+                (node.prefix, node.namespaceURI) != ("rdf", RDF)
+            ):
+                name = f"xmlns:{node.prefix}" if node.prefix else "xmlns"
+                element.setAttributeNS(XMLNS_NAMESPACE, name, node.namespaceURI or "")
 
 
 def _children(parent: minidom.Element, namespace: str, name: str) -> Iterator[minidom.Element]:
