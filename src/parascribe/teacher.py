@@ -45,15 +45,24 @@ class Teacher(Describer):
         try:
             with quiet_transformers():
                 self.processor = AutoProcessor.from_pretrained(folder, trust_remote_code=False)
-                network = AutoModelForImageTextToText.from_pretrained(
-                    folder, dtype=self.dtype, use_safetensors=True, trust_remote_code=False
+                loaded: Any = AutoModelForImageTextToText.from_pretrained(
+                    folder,
+                    dtype=self.dtype,
+                    use_safetensors=True,
+                    trust_remote_code=False,
+                    output_loading_info=True,
                 )
-            self.processor.tokenizer.padding_side = "left"
+            tokenizer = self.processor.tokenizer
+            tokenizer.padding_side = "left"
+            tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
         except Exception as error:  # each architecture fails in its own way
             raise ParascribeError(
                 f"{name}: not an image-text model that transformers can load without running "
                 f"its code ({reason(error)})"
             ) from error
+        network, report = loaded
+        if report["missing_keys"]:  # they would be random
+            raise ParascribeError(f"{name}: some of its weights are missing")
         self.network: Any = network.to(self.device).eval()
         if hasattr(self.processor.image_processor, "do_image_splitting"):
             self.processor.image_processor.do_image_splitting = False  # 17 views cost 17 times
@@ -88,7 +97,14 @@ class Teacher(Describer):
         processor, chats = self.processor, bool(getattr(self.processor, "chat_template", None))
         if chats:
             texts = [self._chat(len(pictures), prompt, options.opening) for pictures in views]
-            inputs = processor(text=texts, images=list(views), padding=True, return_tensors="pt")
+            # Where the template writes the start token, the tokeniser must not add a second.
+            start = processor.tokenizer.bos_token
+            given: dict[str, Any] = (
+                {"add_special_tokens": False} if start and texts[0].startswith(start) else {}
+            )
+            inputs = processor(
+                text=texts, images=list(views), padding=True, return_tensors="pt", **given
+            )
         else:  # a plain captioner sees one picture, and continues whatever text it is given
             lead = prompt or options.opening
             given = {"text": [lead] * len(views)} if lead else {}
@@ -104,7 +120,8 @@ class Teacher(Describer):
             "do_sample": options.method == "sample",
             "temperature": options.temperature,
         }
-        if spellings := [form for phrase in options.forbid for form in _spellings(phrase)]:
+        phrases = filter(None, map(str.strip, options.forbid))  # transformers refuses an empty one
+        if spellings := [form for phrase in phrases for form in _spellings(phrase)]:
             settings["bad_words_ids"] = processor.tokenizer(
                 spellings, add_special_tokens=False
             ).input_ids

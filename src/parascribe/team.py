@@ -12,6 +12,7 @@ from typing import TypeVar
 import torch
 import torch.distributed.nn  # imported once a group exists, it would keep that group alive for ever
 from accelerate import Accelerator
+from accelerate.state import is_initialized
 from accelerate.utils import gather_object
 from torch import Tensor, nn
 
@@ -26,7 +27,8 @@ class Team:
     def __init__(self, device: str = "auto", precision: str = "auto") -> None:
         chosen = pick_device(device)
         launched = is_one_of_several()
-        self.accelerator = Accelerator(cpu=chosen.type == "cpu")
+        # Accelerate's state lasts for the process, and once on a GPU it refuses cpu=True.
+        self.accelerator = Accelerator(cpu=chosen.type == "cpu" and not is_initialized())
         self.device = self.accelerator.device if launched and chosen.type != "cpu" else chosen
         self.rank, self.size = self.accelerator.process_index, self.accelerator.num_processes
         self.precision = pick_precision(precision, self.device)

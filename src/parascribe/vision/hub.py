@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from parascribe.errors import ParascribeError
+from parascribe.files import read_json
 
 log = logging.getLogger("parascribe")
 
@@ -29,18 +30,30 @@ def cached(name: str, revision: str | None, required: Sequence[str]) -> Path | N
         found = [try_to_load_from_cache(name, file, revision=revision) for file in required]
     except ValueError as error:
         raise ParascribeError(f"{name}: no such folder, and not a name on the model hub") from error
-    return Path(str(found[0])).parent if all(isinstance(path, str) for path in found) else None
+    files = [Path(path) for path in found if isinstance(path, str)]
+    # An interrupted download leaves the small index of the weights without all that it lists.
+    indexes = [file for file in files if file.name.endswith(".index.json")]
+    shards = {i.parent / shard for i in indexes for shard in read_json(i)["weight_map"].values()}
+    return files[0].parent if len(files) == len(found) and all(map(Path.is_file, shards)) else None
 
 
 def download(name: str, revision: str | None) -> Path:
     from huggingface_hub import snapshot_download
-    from huggingface_hub.errors import RepositoryNotFoundError, RevisionNotFoundError
+    from huggingface_hub.errors import (
+        GatedRepoError,
+        RepositoryNotFoundError,
+        RevisionNotFoundError,
+    )
 
     log.info("Downloading %s from huggingface.co (first use only)", name)
     try:
         # Settings, tokenisers and safetensors only: never code, never pickles.
         patterns = ["*.json", "*.safetensors", "*.txt", "*.jinja", "*.model"]
         return Path(snapshot_download(name, revision=revision, allow_patterns=patterns))
+    except GatedRepoError as error:  # a kind of RepositoryNotFoundError
+        raise ParascribeError(
+            f"{name}: is gated; accept its terms on huggingface.co, and run `hf auth login`"
+        ) from error
     except (RepositoryNotFoundError, RevisionNotFoundError) as error:
         raise ParascribeError(f"{name}: no such folder, and not found on huggingface.co") from error
     except Exception as error:  # the HTTP client's errors change between hub releases

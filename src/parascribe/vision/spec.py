@@ -1,14 +1,16 @@
 """What a model must remember about its encoder to see pictures the same way again."""
 
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from parascribe.errors import ParascribeError
 from parascribe.files import file_digest, read_json
-from parascribe.vision.hub import fetch
+from parascribe.vision.hub import cached, fetch
 
 DEFAULT_ENCODER = "google/siglip-base-patch16-224"
+_BUNDLED_REVISION = "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed"
 ENCODER_FILES = ("config.json", "preprocessor_config.json", "model.safetensors")
 
 
@@ -25,10 +27,18 @@ class EncoderSpec(BaseModel):
     @classmethod
     def find(cls, name: str, grid: int, revision: str | None = None) -> "EncoderSpec":
         """Describe the encoder called `name`, downloading it if need be."""
+        if name == DEFAULT_ENCODER and not revision:
+            # Downloaded by its commit, as for the bundled model, it is not cached as "main".
+            on_disk = (r for r in ("main", _BUNDLED_REVISION) if cached(name, r, ENCODER_FILES))
+            revision = next(on_disk, None)
         folder = fetch(name, revision, ENCODER_FILES)
         local = Path(name).is_dir()
         settings = read_json(folder / "preprocessor_config.json")
-        size = settings.get("crop_size") or settings.get("size")
+        # Settings list a crop and a mean even where these steps are switched off.
+        if not settings.get("do_normalize", True):
+            settings |= {"image_mean": 0, "image_std": 1}
+        crop = settings.get("do_center_crop", True) and settings.get("crop_size")
+        size = crop or settings.get("size")
         side = size.get("height", size.get("shortest_edge")) if isinstance(size, dict) else size
         if not side or "image_mean" not in settings or "image_std" not in settings:
             raise ParascribeError(f"{name}: not a picture encoder with a fixed input size")
@@ -36,8 +46,8 @@ class EncoderSpec(BaseModel):
             name=str(folder.resolve()) if local else name,
             revision=file_digest(folder / "model.safetensors") if local else folder.name,
             side=side,
-            mean=settings["image_mean"],
-            std=settings["image_std"],
+            mean=_per_channel(settings["image_mean"]),
+            std=_per_channel(settings["image_std"]),
             grid=grid,
         )
 
@@ -46,3 +56,7 @@ class EncoderSpec(BaseModel):
         if Path(self.name).is_dir() and file_digest(folder / "model.safetensors") != self.revision:
             raise ParascribeError(f"{self.name}: its weights changed after the model was trained")
         return folder
+
+
+def _per_channel(value: Any) -> Any:
+    return value if isinstance(value, list) else [value] * 3
