@@ -1,4 +1,5 @@
 import json
+import logging
 import subprocess
 import sys
 
@@ -58,6 +59,16 @@ def test_a_mismatch_is_never_scored_silently(run, files):
         "--subset",
     )
     assert doubled.status == 1 and "several results: 1 (7)" in doubled.err
+
+
+def test_json_stays_valid_with_a_file_name_that_is_not_utf8(run, files):
+    results = files("results.json", [*TEXTS.items(), ("caf\udce9.jpg", "Extra.")])
+    logging.disable()  # the captured standard error, unlike the real one, cannot hold that name
+    try:
+        outcome = run("evaluate", results, files.references, "--subset", "--json")
+    finally:
+        logging.disable(logging.NOTSET)
+    assert "caf\udce9.jpg" in outcome.rows[0]["notes"][0]
 
 
 def test_empty_text_scores_zero_and_stays_in_the_total():

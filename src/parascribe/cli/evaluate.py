@@ -2,7 +2,6 @@
 
 import atexit
 import gc
-import json
 import os
 import sys
 from pathlib import Path
@@ -40,6 +39,7 @@ def evaluate(
     from parascribe.data.locate import PictureFinder
     from parascribe.files import write_text
     from parascribe.metrics import evaluation
+    from parascribe.outputs.formats import json_text
     from parascribe.outputs.scores import per_item_lines, score_page, score_table
     from parascribe.progress import log
 
@@ -59,7 +59,7 @@ def evaluate(
     )
     for note in scored.notes:
         log.warning("note: %s", note)
-    print(json.dumps(scored.summary(), ensure_ascii=False) if as_json else score_table(scored))
+    print(json_text(scored.summary()) if as_json else score_table(scored))
     if per_item:
         write_text(per_item, per_item_lines(scored))
     if html:
