@@ -1,8 +1,9 @@
 """A results file that survives a kill or a full disk, and that the same command continues.
 
 Beside photos.jsonl lies .photos.jsonl.parascribe, a journal in JSON Lines: first what made the
-file, then [picture, end offset, CRC-32] for each entry, written before the entry itself. So the
-file can be cut back to its last whole entry, and anything else in it is known to be foreign.
+file, then [picture, text] for each entry, written before the entry itself. So wherever a run
+stops, the file is the start of what the journal holds, and anything else is known to be foreign.
+Format 1 had [picture, end offset, CRC-32], which can vouch only for a whole entry.
 """
 
 import json
@@ -17,8 +18,9 @@ from parascribe.description import Description
 from parascribe.errors import ParascribeError, reason
 from parascribe.files import check_version, locked
 from parascribe.outputs.formats import Format
+from parascribe.progress import log
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def encoded(text: str) -> bytes:
@@ -33,6 +35,7 @@ class ResultsFile:
         self.heading = {"format": FORMAT_VERSION, "maker": maker, "layout": type(layout).__name__}
         self.done: set[str] = set()
         self._size = 0
+        self._doubtful = b""  # an ending that may be torn, or may be someone's work
 
     @contextmanager
     def opened(self, overwrite: bool) -> Iterator[None]:
@@ -60,6 +63,10 @@ class ResultsFile:
         if self._started:
             return
         with self._writing():
+            if self._doubtful:
+                aside = self.path.with_name(f"{self.path.name}.cut")
+                _extend(aside, self._doubtful, durable=True)
+                log.warning("%s: its ending was torn or edited, and is now in %s", self.path, aside)
             for path, size in ((self.path, self._size), (self.journal, self._journal_size)):
                 with path.open("ab") as file:
                     file.truncate(size)
@@ -71,9 +78,8 @@ class ResultsFile:
 
     def _append(self, key: str, text: str) -> None:
         entry = encoded(text)
-        line = json.dumps([key, self._size + len(entry), zlib.crc32(entry)])
         with self._writing():
-            _extend(self.journal, line.encode() + b"\n", durable=True)
+            _extend(self.journal, json.dumps([key, text]).encode() + b"\n", durable=True)
             _extend(self.path, entry)
         self._size += len(entry)
 
@@ -99,26 +105,36 @@ class ResultsFile:
             try:
                 heading = json.loads(journal.readline())
                 check_version(self.journal, heading["format"], FORMAT_VERSION)
-                if heading != self.heading:
+                if heading | {"format": FORMAT_VERSION} != self.heading:
                     self._refuse("was written by another model, or with other options")
                 return self._follow(journal, file)
-            except (ValueError, KeyError, TypeError):
+            except (ValueError, KeyError, TypeError, AttributeError):
                 self._refuse("has a damaged journal")
 
     def _follow(self, journal: BinaryIO, file: BinaryIO) -> int:
-        standing = journal.tell()
+        standing, footer = journal.tell(), encoded(self.layout.footer)
         while (line := journal.readline()).endswith(b"\n"):
-            key, end, checksum = json.loads(line)
-            entry = file.read(end - self._size)
-            if len(entry) < end - self._size:  # the run stopped before or inside this entry
-                if entry.endswith((b"}\n", b"\r\n", b".\n", b"}\n]\n")):  # whole, so someone cut it
-                    self._refuse("was changed after describe wrote it")
-                return standing
-            if zlib.crc32(entry) != checksum:
+            key, *record = json.loads(line)
+            if len(record) == 1:
+                entry = encoded(record[0])
+                size, checksum = len(entry), zlib.crc32(entry)
+            else:
+                end, checksum = record
+                entry, size = None, end - self._size
+            found = file.read(size)
+            if len(found) < size:
+                if footer.startswith(found):  # the run stopped before this entry
+                    return standing
+                if entry is None:
+                    self._doubtful = found
+                    return standing
+                if entry.startswith(found):  # or inside it
+                    return standing
+            if zlib.crc32(found) != checksum:
                 self._refuse("was changed after describe wrote it")
-            self._size, standing = end, journal.tell()
+            self._size, standing = self._size + size, journal.tell()
             self.done.update([key] if key else [])
-        if not encoded(self.layout.footer).startswith(file.read(100)):
+        if not footer.startswith(file.read(len(footer) + 1)):
             self._refuse("was added to after describe wrote it")
         return standing
 
