@@ -3,10 +3,12 @@
 import hashlib
 import json
 import os
+import platform
 import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -87,9 +89,10 @@ def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
     `durable` also survives a power cut, which a cache that checks its entries can do without.
     """
     path = path.resolve() if path.is_symlink() else path  # a link stays a link
-    partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
+    partial = path.with_name(f".{_machine()}-{os.getpid()}-{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
+        _remove_leftovers(path.parent)
         yield partial
         if durable:
             with partial.open("rb+") as file:
@@ -103,6 +106,23 @@ def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
     finally:
         if os.path.lexists(partial):
             partial.unlink()
+
+
+@cache
+def _machine() -> str:
+    """Where a process id means something: other hosts and containers may share a folder."""
+    return digest(platform.node(), os.path.realpath("/proc/self/ns/pid").rpartition("/")[2])[:8]
+
+
+@lru_cache(maxsize=1024)  # listing a large folder for each of its files would be slow
+def _remove_leftovers(folder: Path) -> None:
+    """Delete the temporary files of killed processes, where /proc can tell which those are."""
+    if not Path("/proc/self").exists():
+        return
+    with suppress(OSError):
+        for partial in folder.glob(f".{_machine()}-*-*{PARTIAL_SUFFIX}"):
+            if not Path("/proc", partial.name.split("-")[1]).exists():
+                partial.unlink(missing_ok=True)
 
 
 def write_bytes(path: Path, content: bytes) -> None:
