@@ -4,6 +4,7 @@
 <cache>/features-v1/<hash of the producer>/<ab>/<hash of the content>.npy
 """
 
+import io
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -32,5 +33,7 @@ class FeatureCache:
             return None
 
     def put(self, key: str, features: np.ndarray) -> None:
-        with replacing(self.path(key), durable=False) as partial, partial.open("wb") as file:
-            np.save(file, features)
+        # Given a real file, NumPy does not notice a disk that fills in the last few kilobytes.
+        np.save(content := io.BytesIO(), features)
+        with replacing(self.path(key), durable=False) as partial:
+            partial.write_bytes(content.getvalue())
