@@ -26,7 +26,8 @@ def encode_pictures(
         try:
             return name_of(picture), load_picture(picture, encoder.spec.side)
         except ParascribeError as error:
-            return name_of(picture), error
+            # A fresh error, since the traceback of this one holds the pixels decoded so far.
+            return name_of(picture), ParascribeError(str(error))
 
     size = 4 if encoder.device.type == "cpu" else 64
     workers = max(1, min(8, (os.cpu_count() or 1) // 2))
