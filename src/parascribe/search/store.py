@@ -7,6 +7,7 @@ A row is written and flushed before its record is committed, so every record tha
 has its row. The rows of forgotten pictures are listed as free, and are used again.
 """
 
+import errno
 import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
@@ -46,13 +47,21 @@ class Store:
     def __init__(self, folder: Path, create: dict[str, Any] | None = None) -> None:
         """Open the index, or if there is none and `create` describes one, make it."""
         self.folder = folder
+        absent = ParascribeError(f"{folder}: not an index; make one with `parascribe index`")
         if not (folder / DATABASE).exists() and create is None:
-            raise ParascribeError(f"{folder}: not an index; make one with `parascribe index`")
+            raise absent
         with self.guarded():
-            self.database = sqlite3.connect(
-                folder / DATABASE, timeout=30, isolation_level=None, check_same_thread=False
-            )
-            if create is not None and not self.query("SELECT 1 FROM sqlite_master"):
+            try:
+                begun = self._connect()
+            except sqlite3.Error as error:
+                if create is not None or not _is_full_disk(error):
+                    raise
+                self.close()
+                begun = self._connect("?mode=ro&readonly_shm=1")  # needs no room on the disk
+            if not begun:  # it is new, or its first run stopped at once
+                if create is None:
+                    self.close()
+                    raise absent
                 self.database.execute("PRAGMA journal_mode = WAL")  # readers never wait
                 self.database.executescript(f"BEGIN; {_SCHEMA}")
                 self.database.executemany(
@@ -62,6 +71,14 @@ class Store:
             self.about = dict(self.query("SELECT name, value FROM about"))
         check_version(folder, self.about.get("format"), FORMAT_VERSION)
 
+    def _connect(self, options: str = "") -> bool:
+        """Returns whether the database has its tables."""
+        address = (self.folder / DATABASE).absolute().as_uri() + options
+        self.database = sqlite3.connect(
+            address, timeout=30, isolation_level=None, check_same_thread=False, uri=True
+        )
+        return bool(self.query("SELECT 1 FROM sqlite_master"))
+
     def close(self) -> None:
         self.database.close()
 
@@ -70,7 +87,10 @@ class Store:
         try:
             yield
         except (sqlite3.Error, OSError) as error:
-            raise ParascribeError(f"{self.folder}: the index cannot be used ({error})") from error
+            problem = f"the index cannot be used ({error})"
+            if _is_full_disk(error):
+                problem = "cannot be written (the disk is full); run again to continue"
+            raise ParascribeError(f"{self.folder}: {problem}") from error
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -158,6 +178,13 @@ class Store:
                 self.query("DELETE FROM pictures WHERE row = ?", row)
                 self.query("DELETE FROM features WHERE row = ?", row)
                 self.query("INSERT INTO free VALUES (?)", row)
+
+
+def _is_full_disk(error: Exception) -> bool:
+    if isinstance(error, OSError):
+        return error.errno == errno.ENOSPC
+    # The second is a failure to grow the log's shared memory, which SQLite calls an I/O error.
+    return getattr(error, "sqlite_errorname", "") in ("SQLITE_FULL", "SQLITE_IOERR_SHMSIZE")
 
 
 def _packed(array: np.ndarray) -> bytes:
