@@ -1,0 +1,200 @@
+"""What kills and full disks leave behind. benchmarks/faults.py does the real thing."""
+
+import gc
+import json
+import shutil
+import signal
+import sqlite3
+import subprocess
+import sys
+import zlib
+from contextlib import closing, contextmanager
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import parascribe
+from parascribe import Description, ParascribeError, Sentence, files
+from parascribe.model_folder import MODEL_FILES
+from parascribe.outputs import results_file
+from parascribe.outputs.formats import FORMATS
+from parascribe.search.store import DATABASE, Store
+from parascribe.vision.cache import FeatureCache
+from parascribe.vision.extract import encode_pictures
+
+# Names with a line's ending in them, so that half an entry can look like a whole one.
+NAMES = ["a.", "b}\n\udcff.jpg", "c\r\né.\n"]
+every_format = pytest.mark.parametrize("layout", FORMATS)
+
+
+@pytest.fixture(autouse=True)
+def no_waiting_for_the_disk(monkeypatch):
+    monkeypatch.setattr("os.fsync", lambda _: None)
+
+
+def write_results(path, layout):
+    file = results_file.ResultsFile(path, FORMATS[layout](), "maker")
+    with file.opened(overwrite=False):
+        for name in NAMES:
+            if name not in file.done:
+                file.add(name, Description(name, (Sentence("A yellow taxi."),)))
+    return file
+
+
+def make_old(journal):
+    heading, *records = map(json.loads, journal.read_text().splitlines())
+    lines, end = [heading | {"format": 1}], 0
+    for key, text in records:
+        end += len(entry := results_file.encoded(text))
+        lines.append([key, end, zlib.crc32(entry)])
+    journal.write_text("".join(json.dumps(line) + "\n" for line in lines))
+
+
+@every_format
+@pytest.mark.parametrize("old", [False, True])
+def test_results_torn_at_any_byte_are_continued(tmp_path, layout, old):
+    journal = write_results(path := tmp_path / "out", layout).journal
+    if old:
+        make_old(journal)
+    whole, notes = path.read_bytes(), journal.read_bytes()
+    for size in range(len(whole)):
+        path.write_bytes(whole[:size])
+        journal.write_bytes(notes)
+        write_results(path, layout)
+        assert path.read_bytes() == whole
+    write_results(path, layout)  # an old journal now has lines of both kinds
+    assert path.read_bytes() == whole and (tmp_path / "out.cut").exists() == old
+
+
+@every_format
+def test_results_stopped_by_a_full_disk_at_any_write_are_continued(tmp_path, monkeypatch, layout):
+    whole, extend = (
+        write_results(tmp_path / "whole", layout).path.read_bytes(),
+        results_file._extend,
+    )
+    for fails_at in range(1, 11):
+        calls, path = iter(range(fails_at - 1, -99, -1)), tmp_path / str(fails_at)
+
+        def filling(path, content, durable=False, calls=calls):
+            if not next(calls):
+                extend(path, content[: len(content) // 2])
+                raise OSError(28, "No space left on device")
+            extend(path, content)
+
+        with monkeypatch.context() as patch, pytest.raises(ParascribeError, match="No space"):
+            patch.setattr(results_file, "_extend", filling)
+            write_results(path, layout)
+        assert write_results(path, layout).path.read_bytes() == whole
+
+
+def shorten_last_entry(path):
+    """As an editor that drops the last line's ending would."""
+    edited = b"tan".join(path.read_bytes().rsplit(b"yellow", 1)).rstrip(b"\r\n]")
+    path.write_bytes(edited)
+    return edited
+
+
+@every_format
+def test_a_shortened_last_entry_is_not_taken_for_a_torn_one(tmp_path, layout):
+    edited = shorten_last_entry(path := write_results(tmp_path / "out", layout).path)
+    with pytest.raises(ParascribeError, match="was changed"):
+        write_results(path, layout)
+    assert path.read_bytes() == edited
+
+
+@every_format
+def test_an_ending_that_an_old_journal_cannot_vouch_for_is_kept(tmp_path, layout, caplog):
+    make_old(write_results(path := tmp_path / "out", layout).journal)
+    edited = shorten_last_entry(path)
+    write_results(path, layout)
+    kept = (tmp_path / "out.cut").read_bytes()
+    assert b"A tan taxi" in kept and edited.endswith(kept) and "out.cut" in caplog.text
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+def test_a_killed_writers_temporary_file_goes_and_a_live_ones_stays(tmp_path):
+    script = """if True:
+        import os, pathlib, sys
+        from parascribe.files import replacing
+        with replacing(pathlib.Path(sys.argv[1])) as partial:
+            partial.write_text("half")
+            os.kill(os.getpid(), 9)"""
+    subprocess.run([sys.executable, "-c", script, tmp_path / "a.txt"])
+    (leftover,) = tmp_path.iterdir()
+    foreign = leftover.with_name(leftover.name.replace(files._machine(), "elsewhere"))
+    foreign.touch()
+    with files.replacing(tmp_path / "b.txt") as live:
+        live.touch()
+        files._remove_leftovers.cache_clear()
+        files.write_text(tmp_path / "a.txt", "whole")
+    assert {path.name for path in tmp_path.iterdir()} == {"a.txt", "b.txt", foreign.name}
+
+
+@contextmanager
+def files_capped_at(size):
+    resource = pytest.importorskip("resource")
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    assert signal.getsignal(signal.SIGXFSZ) == signal.SIG_IGN
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+
+@pytest.mark.parametrize("room", [4096, 15_400])
+def test_features_that_do_not_fit_are_reported_and_not_kept(room):
+    cache = FeatureCache({"room": room})
+    with pytest.raises(ParascribeError, match="File too large"), files_capped_at(room):
+        cache.put("abcd", np.zeros((10, 768), np.float16))
+    assert not cache.path("abcd").exists()
+
+
+def test_an_index_stopped_before_it_had_tables_is_not_yet_an_index(tmp_path):
+    (tmp_path / DATABASE).touch()
+    with pytest.raises(ParascribeError, match="not an index; make one"):
+        Store(tmp_path)
+    with closing(Store(tmp_path, {})) as store:
+        assert store.rows() == 0
+
+
+def test_an_index_is_read_on_a_full_disk_and_sees_later_updates(tmp_path):
+    (folder := tmp_path / "what? 100% #1").mkdir()
+    Store(folder, {}).close()
+    with pytest.raises(ParascribeError, match="the disk is full"), files_capped_at(4096):
+        Store(folder, {})
+    gc.collect()
+    with files_capped_at(4096):
+        reader = Store(folder)
+    with closing(reader):
+        with pytest.raises(sqlite3.Error, match="readonly"):
+            reader.query("DELETE FROM free")
+        script = (
+            "import pathlib, sys; from parascribe.search.store import Store;"
+            "Store(pathlib.Path(sys.argv[1]), {}).note('later', 'yes')"
+        )
+        subprocess.run([sys.executable, "-c", script, folder], check=True)
+        assert reader.query("SELECT value FROM about WHERE name = 'later'") == [("yes",)]
+
+
+def test_a_damaged_pictures_error_does_not_hold_its_pixels(trained, tmp_path):
+    Image.effect_noise((123, 457), 50).save(path := tmp_path / "cut.png")
+    path.write_bytes(path.read_bytes()[:-5000])
+    (error,) = encode_pictures(parascribe.load(trained).encoder, [path])
+    assert "cut.png: damaged" in str(error)
+    assert (error.__traceback__, error.__cause__, error.__context__) == (None, None, None)
+
+
+@pytest.mark.parametrize("name", MODEL_FILES)
+@pytest.mark.parametrize("kept", [None, 0, 0.5])
+def test_a_model_with_a_file_missing_or_cut_gets_one_line(
+    run, trained, pictures, tmp_path, name, kept
+):
+    for other in set(MODEL_FILES) - {name}:
+        shutil.copy(trained / other, tmp_path)
+    if kept is not None:
+        content = (trained / name).read_bytes()
+        (tmp_path / name).write_bytes(content[: int(kept * len(content))])
+    outcome = run("describe", pictures, "--model", tmp_path)
+    assert (outcome.status, outcome.err.count("\n")) == (1, 1) and name in outcome.err
