@@ -13,6 +13,7 @@ from contextlib import closing, contextmanager
 import numpy as np
 import pytest
 from PIL import Image
+from PIL.PngImagePlugin import PngImageFile
 
 import parascribe
 from parascribe import Description, ParascribeError, Sentence, files
@@ -181,9 +182,15 @@ def test_an_index_is_read_on_a_full_disk_and_sees_later_updates(tmp_path):
 def test_a_damaged_pictures_error_does_not_hold_its_pixels(trained, tmp_path):
     Image.effect_noise((123, 457), 50).save(path := tmp_path / "cut.png")
     path.write_bytes(path.read_bytes()[:-5000])
-    (error,) = encode_pictures(parascribe.load(trained).encoder, [path])
-    assert "cut.png: damaged" in str(error)
-    assert (error.__traceback__, error.__cause__, error.__context__) == (None, None, None)
+    encoder = parascribe.load(trained).encoder
+    gc.collect()
+    gc.disable()  # a collection may not come before the next large picture does
+    try:
+        (error,) = encode_pictures(encoder, [path])
+        held = [item.size for item in gc.get_objects() if type(item) is PngImageFile]
+    finally:
+        gc.enable()
+    assert "cut.png: damaged" in str(error) and (123, 457) not in held
 
 
 @pytest.mark.parametrize("name", MODEL_FILES)

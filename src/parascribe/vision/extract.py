@@ -1,6 +1,7 @@
 """Running an encoder over many inputs: decoding ahead of it, and filling the cache."""
 
 import os
+import traceback
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -26,7 +27,8 @@ def encode_pictures(
         try:
             return name_of(picture), load_picture(picture, encoder.spec.side)
         except ParascribeError as error:
-            # A fresh error, since the traceback of this one holds the pixels decoded so far.
+            # This error, its cause and their frames all hold the pixels decoded so far.
+            traceback.clear_frames(error.__traceback__)
             return name_of(picture), ParascribeError(str(error))
 
     size = 4 if encoder.device.type == "cpu" else 64
