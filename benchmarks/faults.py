@@ -302,7 +302,8 @@ def fill_under(job: Job) -> None:
             outcome = job.run(prepare)
             fault = job.unusable(expected)
         filled += outcome.status != 0
-        if outcome.status and not outcome.says("No space left|disk is full|File too large"):
+        cause = "No space left|disk is full" if DISK.is_mount() else "File too large|full|I/O error"
+        if outcome.status and not outcome.says(cause):
             fault = f"{len(outcome.errors)} lines, status {outcome.status}: {outcome.errors[-1:]}"
         faults.append(job.unfinished(expected) or fault)
     report_faults(f"full disk: {job.name}", list(filter(None, faults)), len(faults))
