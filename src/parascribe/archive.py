@@ -1,5 +1,6 @@
 """Describing many pictures into files: in any number of processes, and resumably."""
 
+import errno
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -113,6 +114,8 @@ class Archive:
             if self.sidecars:
                 self.sidecars.write(result)
         except ParascribeError as error:
+            if getattr(error.__cause__, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise  # every later sidecar would fail too
             log.error("%s", error)
             self.tally.failed += 1
         self._save(_key(subject), result)

@@ -5,7 +5,7 @@ import os
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cache
 from pathlib import Path
 
@@ -19,7 +19,9 @@ Picture = str | os.PathLike[str] | bytes | Image.Image
 MAX_PIXELS = 250_000_000
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "HEIF")
 LOADER_VERSION = 1  # part of the feature cache's key: raise it when the pixels change
+LARGE_PIXELS = 30_000_000  # above this, threads take turns, or each would hold a gigabyte
 
+_large_lock = threading.Lock()
 _limit_lock = threading.Lock()
 _outer_limits: list[int | None] = []
 
@@ -33,7 +35,12 @@ def load_picture(picture: Picture, side: int = 0, longest: int = 0) -> Image.Ima
             with _open(picture) as image:
                 if enough := (side or longest) * 3 // 2:
                     image.draft(None, (enough, enough))  # JPEG decodes at 1/2 to 1/8
-                return _finish(image, side, longest)
+                large = image.width * image.height > LARGE_PIXELS
+                with _large_lock if large else nullcontext():
+                    try:
+                        return _finish(image, side, longest)
+                    finally:
+                        image.close()  # frees the pixels before the next one's turn
     except ParascribeError:
         raise
     except UnidentifiedImageError as error:
@@ -88,17 +95,26 @@ def _finish(image: Image.Image, side: int, longest: int) -> Image.Image:
 
 
 def _grey_in_eight_bits(image: Image.Image) -> Image.Image:
-    values = np.nan_to_num(np.array(image, np.float32), copy=False, posinf=0, neginf=0)
-    low, high = min(float(values.min()), 0.0), float(values.max())
+    def strips() -> Iterator[tuple[int, np.ndarray]]:
+        """A few rows at a time, since all of a large scan in float32 takes gigabytes."""
+        for top in range(0, image.height, 256):
+            strip = image.crop((0, top, image.width, min(top + 256, image.height)))
+            yield top, np.nan_to_num(np.array(strip, np.float32), copy=False, posinf=0, neginf=0)
+
+    lows, highs = zip(*((float(v.min()), float(v.max())) for _, v in strips()), strict=True)
+    low, high = min(*lows, 0.0), max(highs)
     # Scanners keep 10 to 14 bits in a 16-bit file: white is the top of the depth in use.
     whites = [1.0] * (image.mode == "F") + [2.0**bits - 1 for bits in (8, 10, 12, 14, 16)]
     white = next((white for white in whites if high <= white and low == 0), high)
-    clear = values == image.info["transparency"] if "transparency" in image.info else None
-    values -= low
-    values *= 255 / max(white - low, 1e-9)
-    if clear is not None:
-        values[clear] = 255
-    return Image.fromarray(values.round(out=values).astype(np.uint8))
+    grey = Image.new("L", image.size)
+    for top, values in strips():
+        clear = values == image.info["transparency"] if "transparency" in image.info else None
+        values -= low
+        values *= 255 / max(white - low, 1e-9)
+        if clear is not None:
+            values[clear] = 255
+        grey.paste(Image.fromarray(values.round(out=values).astype(np.uint8)), (0, top))
+    return grey
 
 
 @cache
@@ -106,6 +122,8 @@ def _register_heif() -> None:
     from pillow_heif import register_heif_opener
 
     register_heif_opener()
+    # Smaller blocks stay in the heap of each thread that has decoded a large picture.
+    Image.core.set_block_size(max(Image.core.get_block_size(), 2**26))
     # Pillow warns about odd metadata and large sizes that this module goes on to handle.
     warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.")
     warnings.filterwarnings("ignore", f".*exceeds limit of {MAX_PIXELS} ", module=r"PIL\.")
