@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
-from toys import COLOURS, TINY, make_encoder, make_features, make_pictures
+from toys import COLOURS, THINGS, TINY, make_encoder, make_features, make_pictures
 
 import parascribe
 from parascribe.cli import main
@@ -60,6 +60,33 @@ def trained(tmp_path_factory, pictures, tiny):
         pictures, folder, epochs=8, settings={**tiny, "min_steps": 15, "meg.epochs": 16}
     )
     return folder
+
+
+@pytest.fixture(scope="session")
+def verifying(pictures, tmp_path_factory):
+    """The settings of a grounded model with a verifier, a judge and codes for search."""
+    rows = [
+        f"{file.name},{text},{true and file.name.startswith(colour)}\n"
+        for file in sorted(pictures.glob("*.png"))
+        for colour, thing in THINGS.items()
+        for text, true in {
+            f"The picture is {colour}.": True,
+            f"A {thing} fills it from edge to edge.": True,
+            f"A {thing} picture is {colour}.": False,
+            f"The picture fills {thing}.": False,
+        }.items()
+    ]
+    verdicts = tmp_path_factory.mktemp("verdicts") / "verdicts.csv"
+    verdicts.write_text("image,text,verdict\n" + "".join(rows))
+    return {
+        "stages": ["meg", "length", "writer", "verifier"],
+        "min_steps": 12,
+        "val_share": 0.25,
+        "network.grounded": True,
+        "match": 0.1,
+        "verifier.strangers": ["noise"],
+        "verifier.verdicts": str(verdicts),
+    }
 
 
 @dataclass

@@ -1,13 +1,20 @@
+import numpy as np
 import pytest
 import torch
 from toys import COLOURS, VOCABULARY, picture_of
 
 import parascribe
-from parascribe.data.vocabulary import EOS
-from parascribe.decoding.rules import Alternatives
-from parascribe.models.batch import Text
+from parascribe.data.vocabulary import EOS, Vocabulary, WordCounts
+from parascribe.decoding.choosing import Candidates, Chooser
+from parascribe.decoding.paragraphs import Length
+from parascribe.models.batch import Groups, Regions, Text
+from parascribe.models.habits import Habits
 from parascribe.models.phrases import Phrases
+from parascribe.team import Team
 from parascribe.training.consensus import Consensus
+from parascribe.training.matching import mismatch
+
+RED = picture_of("red", 1).resize((32, 32))
 
 
 def tokens(*sentences):
@@ -32,25 +39,47 @@ def test_consensus_prefers_the_agreed_and_then_the_new():
     assert consensus.gains().argmax() == 3
 
 
-def test_only_a_clear_favourite_among_alternatives_is_allowed():
-    scores = torch.tensor([[0.1, 0.7, 0.2], [0.1, 0.45, 0.45]]).log()
-    Alternatives(torch.tensor([0, 1, 1]), 0.6)(scores, None)
-    assert (scores > -100).tolist() == [[True, True, False], [True, False, False]]
+PEOPLE = Vocabulary.build(
+    WordCounts(["a the man woman he she dog sky is runs blue red sits"]), 50, 1
+)
 
 
-@pytest.fixture(scope="module")
-def verified(tmp_path_factory, pictures, tiny):
-    settings = {
-        "stages": ["meg", "length", "writer", "verifier"],
-        "min_steps": 12,
-        "val_share": 0.25,
-        "verifier.strangers": ["noise"],
-    }
-    return parascribe.load(
-        parascribe.train(
-            pictures, tmp_path_factory.mktemp("verified"), epochs=5, settings=tiny | settings
-        ).folder
-    )
+def chosen(rows, least=0.5, words=50):
+    """From (sentence, place, confidence), with the habits of a few paragraphs."""
+    habits = Habits(len(PEOPLE))
+    texts = ["A man runs. He sits. The sky is blue.", "A woman runs. She sits. The woman is red."]
+    texts += ["A dog runs. The dog is red. The sky is red."]
+    habits.learn([list(map(np.array, PEOPLE.encode_paragraph(t))) for t in texts * 20], PEOPLE)
+    sentences, places, confidence = zip(*rows, strict=True)
+    tokens = [(*PEOPLE.encode(sentence), EOS) for sentence in sentences]
+    sizes = np.array([len(sentence.split()) for sentence in sentences])
+    rest = np.array(confidence), np.eye(len(rows)), np.zeros(len(PEOPLE))
+    chooser = Chooser(PEOPLE, habits, np.isin(PEOPLE.tokens, ["red", "blue"]))
+    found = Candidates(tokens, np.array(places, float), np.ones(len(rows)), sizes, *rest)
+    return [sentences[i] for i in chooser.choose(found, Length(words, "words"), least, bool(least))]
+
+
+def test_a_paragraph_names_only_what_it_has_introduced():
+    rows = [("a man runs", 0, 0.8), ("a woman runs", 0, 0.7), ("she sits", 1, 0.9)]
+    rows += [("the dog is red", 2, 0.9), ("the sky is blue", 3, 0.7), ("he sits", 1, 0.6)]
+    assert chosen(rows) == ["a man runs", "he sits", "the sky is blue"]
+    with_dog = chosen([*rows, ("a dog sits", 4, 0.9)])
+    assert with_dog[-2:] == ["a dog sits", "the dog is red"]
+
+
+def test_a_paragraph_does_not_contradict_itself_or_pad():
+    rows = [("a dog runs", 0, 0.9), ("the dog is red", 1, 0.9), ("the dog is blue", 1, 0.88)]
+    rows += [("the sky is blue", 5, 0.9), ("the sky is red", 5, 0.88), ("a man sits", 3, 0.4)]
+    assert chosen(rows) == ["a dog runs", "the dog is red", "the sky is blue"]
+    assert len(chosen(rows, least=0)) == 6
+
+
+@pytest.fixture(scope="module", params=["grounded and judged", "plain"])
+def verified(request, tmp_path_factory, pictures, tiny, verifying):
+    plain = {"network.grounded": False, "verifier.verdicts": "", "match": 0}
+    settings = tiny | verifying | (plain if request.param == "plain" else {})
+    folder = tmp_path_factory.mktemp("verified")
+    return parascribe.load(parascribe.train(pictures, folder, epochs=5, settings=settings).folder)
 
 
 def test_a_users_own_model_can_have_a_verifier(verified):
@@ -65,3 +94,48 @@ def test_an_asked_length_wins_and_doubt_is_marked(verified):
     assert opening.doubtful
     sentences = verified.describe(picture, min_confidence=1, sentences=6).sentences
     assert len({s.text for s in sentences}) == 6 and all(s.doubtful for s in sentences)
+
+
+def test_a_grounded_writer_steps_as_it_was_taught(verified):
+    writer = verified.writer
+    regions = Regions.stack([writer.space.of_pictures(verified.encoder.encode([RED]))])
+    text = Text.of([writer.vocabulary.encode_paragraph("The picture is red.")])
+    state = writer.network.next_sentence(writer.network.start(regions), None)[1]
+    for token, taught in zip(text.inputs, writer.network(regions, text).logits, strict=True):
+        logits, state = writer.network.step(state, token[None])
+        assert torch.allclose(logits[0], taught, atol=1e-4)
+
+
+def test_it_can_be_fine_tuned_on_new_words(verified, tmp_path):
+    for number in range(4):
+        picture_of("red", number).save(tmp_path / f"{number}.png")
+        (tmp_path / f"{number}.txt").write_text("A crimson wall.")
+    run = parascribe.train(tmp_path, tmp_path / ".run", start_from=verified.folder, epochs=6)
+    assert parascribe.load(run.folder).describe(RED).paragraph == "A crimson wall."
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [
+        ("image,text\nred0.png,Red.", "columns image, text and verdict"),
+        ("image,text,verdict\nred0.png,Red.,maybe", "line 2: the verdict must be"),
+        ("image,text,verdict\nother.png,Red.,true", "about validation pictures"),
+    ],
+)
+def test_unusable_verdicts_are_refused(pictures, tiny, verifying, tmp_path, table, cause):
+    (file := tmp_path / "verdicts.csv").write_text(table)
+    settings = tiny | verifying | {"verifier.verdicts": str(file)}
+    with pytest.raises(parascribe.ParascribeError, match=f"verdicts.csv.*{cause}"):
+        parascribe.train(pictures, tmp_path / "run", settings=settings)
+    assert not (tmp_path / "run/checkpoints").exists()
+
+
+def test_search_pulls_a_paragraphs_codes_towards_its_own_picture():
+    codes, sentences, team = (
+        torch.eye(3)[[0, 0, 1, 2]],
+        Groups(torch.tensor([2, 1, 1])),
+        Team("cpu"),
+    )
+    pictures = torch.eye(3)[:, None]
+    assert mismatch(team, codes, sentences, pictures) < 1e-6
+    assert mismatch(team, codes, sentences, pictures.roll(1, 0)) > 10

@@ -6,6 +6,9 @@ from collections.abc import Iterable
 class ParascribeError(Exception):
     """An input could not be used."""
 
+    def __str__(self) -> str:
+        return super().__str__().replace("\n", "\\n").replace("\r", "\\r")  # a name may hold these
+
 
 class UsageError(ParascribeError, ValueError):
     """The call itself is wrong: an unknown name, or settings that conflict."""

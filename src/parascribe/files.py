@@ -131,7 +131,7 @@ def write_bytes(path: Path, content: bytes) -> None:
 
 
 def write_text(path: Path, text: str) -> None:
-    write_bytes(path, text.encode())
+    write_bytes(path, text.encode(errors="replace"))  # a file's name need not be UTF-8
 
 
 def write_json(path: Path, value: object) -> None:

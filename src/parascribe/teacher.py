@@ -125,7 +125,10 @@ class Teacher(Describer):
             settings["bad_words_ids"] = processor.tokenizer(
                 spellings, add_special_tokens=False
             ).input_ids
-        with quiet_transformers(), torch.random.fork_rng([]):
+        with (
+            quiet_transformers(),
+            torch.random.fork_rng([self.device] * (self.device.type == "cuda")),
+        ):
             torch.manual_seed(options.seed)
             output = self.network.generate(**inputs.to(self.device, self.dtype), **settings)
         if not chats or self.network.config.is_encoder_decoder:

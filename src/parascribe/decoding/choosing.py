@@ -11,6 +11,7 @@ from parascribe.models.habits import PRONOUNS, Habits
 
 # What each is worth beside a sentence's confidence.
 NEW_WORD = 0.15  # times the chance that a paragraph about this picture has it
+COMMON = 0.03  # times the logarithm of its share
 OLD_WORD = 0.35  # times the share of paragraphs that would not use it again
 REPEATED_TRIGRAM = 0.15
 PARAPHRASE = 2.0  # for each unit of cosine to a chosen sentence, past NEAR
@@ -26,6 +27,7 @@ class Candidates:
 
     tokens: list[Tokens]
     places: np.ndarray  # where in a draft each came, from 0
+    shares: np.ndarray  # of the drafts that have each
     words: np.ndarray
     confidence: np.ndarray
     vectors: np.ndarray
@@ -34,8 +36,8 @@ class Candidates:
 
 class Chooser:
     def __init__(self, vocabulary: Vocabulary, habits: Habits, is_colour: np.ndarray) -> None:
-        self.is_content = np.array([bool(key) for key in vocabulary.content_keys])
-        self.is_topic = self.is_content & ~is_colour
+        self.is_colour = is_colour
+        self.is_topic = np.array([bool(key) for key in vocabulary.content_keys]) & ~is_colour
         self.stems = np.array(vocabulary.forms)[:, 0]  # "zebras" is "zebra"
         self.article = vocabulary.ids.get("the", -1)
         self.pronouns = [vocabulary.ids.get(word, -1) for word in PRONOUNS]
@@ -49,8 +51,11 @@ class Chooser:
         stems = np.where(self.is_topic[table], self.stems[table], 0)
         trigrams = (table[:, :-2] << 40) + (table[:, 1:-1] << 20) + table[:, 2:]
         is_trigram = table[:, 2:] >= FIRST_WORD
+        # Two sentences that give the same things a colour either repeat or contradict each other.
+        painted = self.is_colour[table].any(1) * (stems**2).sum(1)
         said, said_stems = np.zeros((2, len(self.stems)), bool)
-        merit = found.confidence - LAST_RESORT * (found.confidence < least)
+        merit = found.confidence + COMMON * np.log(found.shares)
+        merit -= LAST_RESORT * (found.confidence < least)
         nearest, order, words = np.zeros(len(table)), dict[int, float](), 0
         while len(order) < len(table) and not length.is_reached(len(order), words):
             new, old = (stems > 0) & ~said_stems[stems], (stems > 0) & said_stems[stems]
@@ -64,6 +69,7 @@ class Chooser:
             if length.unit == "words":
                 gains -= OVERSHOOT * np.maximum(0, words + found.words - length.amount - 2)
             if order:
+                gains -= LAST_RESORT * np.isin(painted, painted[list(order)]) * (painted > 0)
                 gains -= LAST_RESORT * self._lacks_introduction(table, said)
                 gains -= 10 * LAST_RESORT * (found.places == 0)
                 gains[list(order)] = -np.inf

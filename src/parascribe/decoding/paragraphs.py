@@ -1,7 +1,6 @@
 """Writing paragraphs: sentence after sentence, until each is as long as it should be."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,7 +12,7 @@ from parascribe.data.text import detokenize, is_finished, split_sentences
 from parascribe.data.vocabulary import EOS, PAD, Vocabulary
 from parascribe.decoding.options import DecodingOptions
 from parascribe.decoding.rules import Opening, Rule, Written, rules_for
-from parascribe.decoding.sentences import SentenceSearch
+from parascribe.decoding.sentences import Paths, SentenceSearch
 from parascribe.errors import UsageError
 from parascribe.models.batch import Regions, Text
 from parascribe.models.interface import ParagraphModel, select
@@ -41,13 +40,12 @@ class Draft:
     vocabulary: Vocabulary
     options: DecodingOptions
     kept: list[Tokens] = field(default_factory=list)
-    log_probabilities: list[list[float]] = field(default_factory=list)  # of each kept token
     texts: set[str] = field(default_factory=set)
     last_tried: Tokens = ()
     words: int = 0
     fruitless: int = 0
 
-    def offer(self, sentence: Tokens, log_probabilities: list[float]) -> None:
+    def offer(self, sentence: Tokens) -> None:
         self.last_tried = sentence
         self.fruitless += 1
         if self.options.clean_endings and sentence[-1] != EOS:
@@ -57,7 +55,6 @@ class Draft:
                 return
             self.texts.add(text)
         self.kept.append(sentence)
-        self.log_probabilities.append(log_probabilities[: len(sentence)])
         self.words += self.vocabulary.count_words(sentence)
         self.fruitless = 0
 
@@ -68,7 +65,6 @@ class Draft:
             while len(sentence) > 1 and self.vocabulary.dangles[sentence[-1]]:
                 sentence = sentence[:-1]
             self.kept = [sentence]
-            self.log_probabilities = [[-math.log(len(self.vocabulary))] * len(sentence)]
 
     @property
     def done(self) -> bool:
@@ -103,28 +99,16 @@ class Decoder:
             texts[0] = given
         return texts
 
+    @torch.no_grad()
     def write(
         self, regions: Regions, lengths: Sequence[Length], seeds: Sequence[int], copies: int = 1
     ) -> list[list[Tokens]]:
-        return [draft.kept for draft in self.draft(regions, lengths, seeds, copies)]
-
-    @torch.no_grad()
-    def draft(
-        self,
-        regions: Regions,
-        lengths: Sequence[Length],
-        seeds: Sequence[int],
-        copies: int = 1,
-        more_rules: Sequence[Rule] = (),
-    ) -> list[Draft]:
         """`copies` paragraphs for each picture in turn. Each draws from its own seed alone."""
         device, cap = regions.values.device, self.options.max_sentence_tokens
         pictures = torch.arange(len(regions), device=device).repeat_interleave(copies)
         drafts = [Draft(lengths[i], self.vocabulary, self.options) for i in pictures.tolist()]
-        search = SentenceSearch(
-            self.network, [*self.rules, *more_rules, Opening(self.opening)], self.options
-        )
-        randoms = [np.random.default_rng([self.options.seed, seed]) for seed in seeds]
+        search = SentenceSearch(self.network, [*self.rules, Opening(self.opening)], self.options)
+        randoms = self._randoms(seeds)
         rows = torch.arange(len(drafts), device=device)
         earlier = pictures.new_zeros(len(rows), 0, cap + 1)
         with parametrize.cached():  # normalise ParaCNN's weights once, not at every word
@@ -133,11 +117,12 @@ class Decoder:
                 previous = Text.of_padded(earlier[:, -1]) if earlier.shape[1] else None
                 paragraph, sentence = self.network.next_sentence(paragraph, previous)
                 written = Written(pictures[rows], earlier, rows.new_zeros(len(rows), 0))
-                tokens, logs = search.write(sentence, written, self._draws(randoms, copies, rows))
+                tokens = search.write(sentence, written, self._draws(randoms, copies, rows))
                 going = []
-                offers = zip(rows.tolist(), tokens.tolist(), logs.tolist(), strict=True)
-                for place, (row, ids, own_logs) in enumerate(offers):
-                    drafts[row].offer(tuple(ids[: ids.index(PAD)]), own_logs)
+                for place, (row, ids) in enumerate(
+                    zip(rows.tolist(), tokens.tolist(), strict=True)
+                ):
+                    drafts[row].offer(tuple(ids[: ids.index(PAD)]))
                     if not drafts[row].done:
                         going.append(place)
                 left = rows.new_tensor(going)
@@ -145,7 +130,29 @@ class Decoder:
                 earlier = torch.cat([earlier, tokens[:, None]], 1)[left]
         for draft in drafts:
             draft.finish()
-        return drafts
+        return [draft.kept for draft in drafts]
+
+    @torch.no_grad()
+    def alternatives(
+        self, regions: Regions, seeds: Sequence[int], sentences: int, copies: int, rule: Rule
+    ) -> Iterator[Paths]:
+        """For each place in a paragraph, `copies` samples for each picture in turn. The commonest
+        is what the next place follows."""
+        rules = [*self.rules, rule, Opening(self.opening)]
+        search, randoms = SentenceSearch(self.network, rules, self.options), self._randoms(seeds)
+        rows = torch.arange(len(regions), device=regions.values.device)
+        earlier = rows.new_zeros(len(rows), 0, self.options.max_sentence_tokens + 1)
+        paragraph = self.network.start(regions)
+        for place in range(sentences):
+            previous = Text.of_padded(earlier[:, -1]) if place else None
+            paragraph, sentence = self.network.next_sentence(paragraph, previous)
+            written = Written(rows, earlier, rows.new_zeros(len(rows), 0))
+            yield (paths := search.paths(sentence, written, self._draws(randoms, 1, rows), copies))
+            commonest = rows * copies + paths.counts.view(-1, copies).argmax(1)
+            earlier = torch.cat([earlier, paths.tokens[commonest, None]], 1)
+
+    def _randoms(self, seeds: Sequence[int]) -> list[np.random.Generator]:
+        return [np.random.default_rng([self.options.seed, seed]) for seed in seeds]
 
     def _draws(
         self, randoms: list[np.random.Generator], copies: int, rows: Tensor

@@ -12,6 +12,17 @@ from parascribe.decoding.options import DecodingOptions
 from parascribe.decoding.rules import Rule, Written
 from parascribe.models.interface import ParagraphModel, State, select
 
+GOLDEN = 0.618034  # its multiples give each branch a draw of its own
+
+
+@dataclass
+class Paths:
+    """Of samples that came out the same, only the first is filled in."""
+
+    tokens: Tensor  # (samples, cap + 1)
+    log_probabilities: Tensor  # (samples, cap + 1) before the rules
+    counts: Tensor  # (samples,)
+
 
 @dataclass
 class SentenceSearch:
@@ -19,17 +30,44 @@ class SentenceSearch:
     rules: Sequence[Rule]
     options: DecodingOptions
 
-    def write(self, state: State, written: Written, draws: Tensor | None) -> tuple[Tensor, Tensor]:
-        """Tokens (rows, cap + 1), ending in <eos> unless cut off at the cap, then <pad>; and
-        each token's log-probability, which after a beam search is its sentence's mean.
+    def write(self, state: State, written: Written, draws: Tensor | None) -> Tensor:
+        """Tokens (rows, cap + 1), ending in <eos> unless cut off at the cap, then <pad>.
 
         `draws` (rows, cap) are the uniform numbers that sampling uses.
         """
+        if self.options.method != "beam":
+            return self.paths(state, written, draws).tokens
         shape = len(written.current), self.options.max_sentence_tokens + 1
-        tokens = written.current.new_full(shape, PAD)
-        if self.options.method == "beam":
-            return tokens, self._beam(state, written, tokens)[:, None].expand(shape)
-        return tokens, self._one_path(state, written, draws, tokens)
+        self._beam(state, written, tokens := written.current.new_full(shape, PAD))
+        return tokens
+
+    def paths(self, state: State, written: Written, draws: Tensor | None, copies: int = 1) -> Paths:
+        """`copies` samples for each row. Those that have begun alike are computed once."""
+        cap, device = self.options.max_sentence_tokens, written.current.device
+        size = len(written.current) * copies
+        tokens = written.current.new_full((size, cap + 1), PAD)
+        out = Paths(tokens, tokens.new_zeros(tokens.shape, dtype=torch.float), tokens[:, 0] * 0)
+        firsts = torch.arange(0, size, copies, device=device)  # each branch's first sample
+        counts, logs = torch.full_like(firsts, copies), out.log_probabilities[firsts]
+        for place in range(cap):
+            scores, plain, state = self._scores(state, written)
+            if draws is None:
+                parents, tokens = torch.arange(len(scores), device=device), scores.max(-1).indices
+            else:
+                chances = scores.div_(self.options.temperature).softmax(-1)
+                own = draws[firsts // copies, place] + GOLDEN * (firsts % copies)
+                parents, tokens, ranks, counts = _share_out(chances, counts, own - own.ceil() + 1)
+                firsts, logs = firsts[parents] + ranks, logs[parents]
+            logs[:, place] = plain[parents, tokens]
+            written = written.select(parents).then(tokens)
+            out.tokens[firsts, : place + 1] = written.current
+            out.log_probabilities[firsts], out.counts[firsts] = logs, counts
+            going = (tokens != EOS).nonzero()[:, 0]  # finished branches cost nothing more
+            if not len(going):
+                break
+            state, written = select(state, parents[going]), written.select(going)
+            firsts, counts, logs = firsts[going], counts[going], logs[going]
+        return out
 
     def _scores(self, state: State, written: Written) -> tuple[Tensor, Tensor, State]:
         """The next token's log-probabilities after the rules and before them, and the new state."""
@@ -41,31 +79,8 @@ class SentenceSearch:
             rule(scores, written)
         return scores, plain, state
 
-    def _one_path(
-        self, state: State, written: Written, draws: Tensor | None, out: Tensor
-    ) -> Tensor:
-        rows = torch.arange(len(out), device=out.device)
-        logs = torch.zeros(out.shape, device=out.device)
-        for place in range(self.options.max_sentence_tokens):
-            scores, plain, state = self._scores(state, written)
-            if draws is None:
-                tokens = scores.max(-1).indices
-            else:
-                cumulative = scores.div_(self.options.temperature).softmax(-1).cumsum_(-1)
-                marks = draws[rows, place, None] * cumulative[:, -1:]
-                tokens = torch.searchsorted(cumulative, marks)[:, 0]
-            logs[rows, place] = plain.gather(1, tokens[:, None])[:, 0]
-            out[rows, place] = tokens
-            written = written.then(tokens)
-            going = (tokens != EOS).nonzero()[:, 0]
-            if not len(going):
-                break
-            if len(going) < len(rows):  # finished rows cost nothing more
-                rows, state, written = rows[going], select(state, going), written.select(going)
-        return logs
-
-    def _beam(self, state: State, written: Written, out: Tensor) -> Tensor:
-        """Keeps the finished sentence with the best log-probability per token, and returns that."""
+    def _beam(self, state: State, written: Written, out: Tensor) -> None:
+        """Keeps the finished sentence with the best log-probability per token."""
         beams = self.options.beams
         rows = torch.arange(len(out), device=out.device)
         totals = torch.zeros(len(out), 1, device=out.device)  # (rows, hypotheses)
@@ -90,11 +105,24 @@ class SentenceSearch:
             totals, chosen = options.flatten(1).topk(min(beams, width * size))
             going = ended[rows] < beams
             if not going.any():
-                return best
+                return
             parents = (first[:, None] + chosen // size)[going].flatten()
             state = select(state, parents)
             written = written.select(parents).then((chosen % size)[going].flatten())
             rows, totals = rows[going], totals[going]
         unfinished = best[rows].isinf()
         out[rows[unfinished], :-1] = written.current[:: totals.shape[1]][unfinished]
-        return best
+
+
+def _share_out(
+    chances: Tensor, counts: Tensor, draws: Tensor
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Divide each branch's samples among the next words, at even steps so that none that is likely
+    is missed. For each new branch: its parent, word, first sample among the parent's, and size."""
+    cumulative, ranks = chances.cumsum_(-1), torch.arange(int(counts.max()), device=counts.device)
+    marks = ((ranks + draws[:, None]) / counts[:, None]).clamp(max=1) * cumulative[:, -1:]
+    words = torch.searchsorted(cumulative, marks)
+    is_new = (words != F.pad(words[:, :-1], (1, 0), value=-1)) & (ranks < counts[:, None])
+    parents, firsts = is_new.nonzero(as_tuple=True)
+    ends = torch.where(firsts.roll(-1) > 0, firsts.roll(-1), counts[parents])
+    return parents, words[parents, firsts], firsts, ends - firsts

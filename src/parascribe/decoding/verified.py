@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from parascribe.data.text import count_words
+from parascribe.data.vocabulary import EOS, PAD
 from parascribe.decoding.choosing import Candidates, Chooser
-from parascribe.decoding.paragraphs import Decoder, Draft, Length, Tokens
+from parascribe.decoding.paragraphs import Decoder, Length, Tokens
 from parascribe.decoding.rules import RULED_OUT, Bias
 from parascribe.description import Sentence
 from parascribe.models.batch import Regions, Text
@@ -28,8 +29,15 @@ EVEN_ODDS = 0.5  # at a length that was asked for, a less likely sentence is mar
 class _Drawn:
     """One sentence, however often it was drawn."""
 
-    log_probabilities: Sequence[float]  # of its tokens, in its likeliest draw
-    places: list[int]
+    log_probabilities: list[float]  # of its tokens, in its likeliest draw
+    openings: int = 0
+    others: int = 0
+    total_place: int = 0
+
+    @property
+    def place(self) -> float:
+        """0 for a sentence that mostly opens a paragraph."""
+        return self.total_place / self.others if self.others > self.openings else 0.0
 
 
 class VerifiedDecoder:
@@ -54,27 +62,61 @@ class VerifiedDecoder:
     def write(
         self, regions: Regions, lengths: Sequence[Length], seeds: Sequence[int]
     ) -> list[tuple[Sentence, ...]]:
-        logits, copies = self.checker.detector(regions), self.options.drafts
-        support = self.checker.verifier.support(logits.sigmoid())
-        bias = SUPPORT_WEIGHT * support + RULED_OUT * (support < math.log(LEAST_SUPPORT))
-        full = [Length(SENTENCES_PER_DRAFT, "sentences")] * len(regions)
-        drafts = self.sampler.draft(regions, full, seeds, copies, [Bias(bias)])
-        groups = [drafts[start : start + copies] for start in range(0, len(drafts), copies)]
+        logits = self.checker.detector(regions)
+        drawn = self._draw(regions, logits, seeds)
         unfamiliar = self.checker.verifier.is_unfamiliar(regions).tolist()
         paragraphs = []
-        for row, found in enumerate(self._candidates(regions, logits, groups)):
+        for row, found in enumerate(self._candidates(regions, logits, drawn)):
             found.confidence *= not unfamiliar[row]
             paragraph = self._paragraph(found, lengths[row])
             if self.options.has_length and not _is_long_enough(paragraph, lengths[row]):
-                own = torch.tensor([row])
-                self._make_up(paragraph, regions[own], logits[own], lengths[row], seeds[row])
+                own, more = (
+                    torch.tensor([row]),
+                    self._plainly(regions, row, lengths[row], seeds[row]),
+                )
+                (extra,) = self._candidates(regions[own], logits[own], [more])
+                self._make_up(paragraph, extra, lengths[row])
             paragraphs.append(tuple(paragraph))
         return paragraphs
 
+    def _draw(
+        self, regions: Regions, logits: Tensor, seeds: Sequence[int]
+    ) -> list[dict[Tokens, _Drawn]]:
+        support, copies = self.checker.verifier.support(logits.sigmoid()), self.options.drafts
+        bias = Bias(SUPPORT_WEIGHT * support + RULED_OUT * (support < math.log(LEAST_SUPPORT)))
+        drawn: list[dict[Tokens, _Drawn]] = [{} for _ in seeds]
+        places = self.sampler.alternatives(regions, seeds, SENTENCES_PER_DRAFT, copies, bias)
+        for place, paths in enumerate(places):
+            rows = paths.counts.nonzero()[:, 0]
+            parts = paths.tokens[rows], paths.log_probabilities[rows], paths.counts[rows]
+            for row, ids, logs, count in zip(*(x.tolist() for x in (rows, *parts)), strict=True):
+                size, own = ids.index(PAD), drawn[row // copies]
+                if ids[size - 1] == EOS:
+                    one = own.setdefault(tuple(ids[:size]), _Drawn(logs[:size]))
+                    one.log_probabilities = max(one.log_probabilities, logs[:size], key=sum)
+                    one.openings += count * (place == 0)
+                    one.others += count * (place > 0)
+                    one.total_place += count * place
+        for row, own in enumerate(drawn):
+            if not own:  # a model that never ended a sentence
+                own |= self._plainly(regions, row, Length(1, "sentences"), seeds[row])
+        return drawn
+
+    def _plainly(
+        self, regions: Regions, row: int, length: Length, seed: int
+    ) -> dict[Tokens, _Drawn]:
+        own = regions[torch.tensor([row])]
+        (sentences,) = self.plain.write(own, [length], [seed])
+        text = Text.of([sentences], own.values.device)
+        logs = self.plain.network(own, text).log_probabilities(text.targets)
+        parts = logs.split(text.words.sizes.tolist())
+        return {
+            s: _Drawn(part.tolist(), openings=1) for s, part in zip(sentences, parts, strict=True)
+        }
+
     def _candidates(
-        self, regions: Regions, logits: Tensor, groups: Sequence[Sequence[Draft]]
+        self, regions: Regions, logits: Tensor, drawn: Sequence[dict[Tokens, _Drawn]]
     ) -> list[Candidates]:
-        drawn = list(map(_distinct, groups))
         text = Text.of(list(map(list, drawn)), logits.device)
         logs = [value for own in drawn for one in own.values() for value in one.log_probabilities]
         confidence, vectors = self.checker.judge(regions, logits, text, logits.new_tensor(logs))
@@ -82,7 +124,8 @@ class VerifiedDecoder:
         return [
             Candidates(
                 list(own),
-                np.array([np.mean(one.places) * bool(min(one.places)) for one in own.values()]),
+                np.array([one.place for one in own.values()]),
+                np.array([one.openings + one.others for one in own.values()]) / self.options.drafts,
                 np.array(list(map(self.plain.vocabulary.count_words, own))),
                 *parts,
             )
@@ -109,29 +152,13 @@ class VerifiedDecoder:
             for text, value in zip(texts, found.confidence[rows].tolist(), strict=True)
         ]
 
-    def _make_up(
-        self, paragraph: list[Sentence], regions: Regions, logits: Tensor, length: Length, seed: int
-    ) -> None:
+    def _make_up(self, paragraph: list[Sentence], found: Candidates, length: Length) -> None:
         """More was asked for than was drawn: the rest comes from plain decoding, marked."""
-        (draft,) = self.plain.draft(regions, [length], [seed])
-        (found,) = self._candidates(regions, logits, [[draft]])
         said = {sentence.text for sentence in paragraph}
         texts = self.plain.texts(found.tokens)
         for text, value in zip(texts, found.confidence.tolist(), strict=True):
             if text not in said and not _is_long_enough(paragraph, length):
                 paragraph.append(Sentence(text, round(value, 3), doubtful=True))
-
-
-def _distinct(drafts: Sequence[Draft]) -> dict[Tokens, _Drawn]:
-    drawn: dict[Tokens, _Drawn] = {}
-    for draft in drafts:
-        for place, (tokens, logs) in enumerate(
-            zip(draft.kept, draft.log_probabilities, strict=True)
-        ):
-            one = drawn.setdefault(tokens, _Drawn(logs, []))
-            one.log_probabilities = max(one.log_probabilities, logs, key=sum)
-            one.places.append(place)
-    return drawn
 
 
 def _is_long_enough(sentences: Sequence[Sentence], length: Length) -> bool:

@@ -32,6 +32,9 @@ class Taught:
         logits = self.output(self.features)
         return logits if self.steering is None else logits + self.steering
 
+    def log_probabilities(self, targets: Tensor) -> Tensor:
+        return -F.cross_entropy(self.logits.float(), targets, reduction="none")
+
     def surprise(
         self, targets: Tensor, weights: Tensor, never: Sequence[int] = (), temperature: float = 1
     ) -> Tensor:

@@ -1,11 +1,11 @@
 """An evaluation as a table, as per-item lines, and as a page."""
 
-import json
 from html import escape
 from pathlib import Path
 
 from parascribe.data.locate import PictureFinder
 from parascribe.metrics.evaluation import Evaluation
+from parascribe.outputs.formats import json_text
 from parascribe.outputs.tables import table, title, with_interval
 
 _HEALTH_TITLES = {
@@ -54,7 +54,7 @@ def per_item_lines(evaluation: Evaluation) -> str:
         | {metric: float(values[place]) for metric, values in result.per_item.items()}
         for place, item in enumerate(evaluation.items)
     )
-    return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+    return "".join(json_text(row) + "\n" for row in rows)
 
 
 def score_page(evaluation: Evaluation, finder: PictureFinder) -> str:

@@ -72,7 +72,7 @@ def _signs(writer: Writer, regions: Regions, sentences: list[tuple[int, ...]]) -
     # A paragraph for each sentence, which it fills at every place.
     filled = Text.of([[sentence] * SENTENCES_PER_DRAFT for sentence in sentences], writer.device)
     taught = writer.network(regions[text.sentences.owner], filled)
-    logs = filled.words.pad(-F.cross_entropy(taught.logits, filled.targets, reduction="none"))
+    logs = filled.words.pad(taught.log_probabilities(filled.targets))
     logs = logs.unflatten(0, (len(sentences), SENTENCES_PER_DRAFT))  # (S, places, N)
     best = text.words.unpad(logs[range(len(logs)), logs.sum(2).argmax(1)])
     return checker.signs(regions, checker.detector(regions), text, best)[0]

@@ -13,6 +13,7 @@ from parascribe.models.length import LengthModel
 from parascribe.models.meg import MEG
 from parascribe.team import Team
 from parascribe.training.corpus import Batch
+from parascribe.training.matching import mismatch
 
 Figures = dict[str, Tensor]  # "loss", and anything worth logging: each our part of a mean
 
@@ -64,20 +65,48 @@ class CrossEntropy(Objective):
         return self.team.mean(total, len(sizes if self.by_sentence else text.targets))
 
 
+class MatchedAutoencoding(CrossEntropy):
+    """MEG's loss, with a term that makes each code tell which picture it is about."""
+
+    network: MEG
+
+    def __init__(self, network: MEG, team: Team, features: int, match: float) -> None:
+        super().__init__(network, team, by_sentence=True)
+        self.match = match
+        self.picture = nn.Linear(features, network.code.out_features).to(team.device)
+
+    def forward(self, batch: Batch) -> Figures:
+        meg, text, regions = self.network, batch.text, batch.regions
+        read, first = text.sentences.pad(meg.read_sentences(text)), meg.chain.start(regions)[0]
+        own = text.sentences.unpad(meg.codes(first, read))
+        entropy = self.entropy(meg.decoder(regions, own, text), text)
+        # Read beside another picture, or a code could match its own by copying it.
+        blind = text.sentences.unpad(meg.codes(first.roll(1, 0), read))
+        lost = mismatch(self.team, blind, text.sentences, self.picture(regions.mean())[:, None])
+        return {"loss": entropy + self.match * lost, "cross_entropy": entropy, "mismatch": lost}
+
+
 class CodeDistance(CrossEntropy):
     """PaG's loss: alpha times cross-entropy, and the rest on the distance to MEG's codes."""
 
-    def __init__(self, network: nn.Module, team: Team, meg: MEG, alpha: float) -> None:
+    def __init__(
+        self, network: nn.Module, team: Team, meg: MEG, alpha: float, match: float = 0
+    ) -> None:
         super().__init__(network, team, by_sentence=True)
-        self.target_codes, self.alpha = meg.encode, alpha  # MEG stays out of this module
+        self.target_codes = meg.encode  # MEG stays out of this module
+        self.alpha, self.match = alpha, match
 
     def forward(self, batch: Batch) -> Figures:
         with torch.no_grad():
             targets = self.target_codes(batch.regions, batch.text)
-        taught = self.network(batch.regions, batch.text)
+        taught, sentences = self.network(batch.regions, batch.text), batch.text.sentences
         entropy = self.entropy(taught, batch.text)
         distance = self.team.mean((taught.codes.float() - targets.float()).square())
         loss = self.alpha * entropy + (1 - self.alpha) * distance
+        if self.match:
+            loss += self.match * mismatch(
+                self.team, targets, sentences, sentences.pad(taught.codes)
+            )
         return {"loss": loss, "cross_entropy": entropy, "code_distance": distance}
 
 

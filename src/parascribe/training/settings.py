@@ -77,6 +77,12 @@ class Stage(Settings):
         return ()
 
 
+class MegStage(Stage):
+    match: float = Field(
+        default=0.0, ge=0
+    )  # the weight of finding a paragraph's picture by its codes
+
+
 class LengthStage(Stage):
     unit: Literal["words", "sentences"] = "words"
     hidden: int = Field(default=128, gt=0)
@@ -96,6 +102,7 @@ class WriterStage(DecodedStage):
     alpha: float = Field(
         default=1.0, ge=0, le=1
     )  # cross-entropy's weight; the rest is on MEG's codes
+    match: float = Field(default=0.0, ge=0)  # as for MEG; it needs alpha below 1
     twin_l2: float = Field(default=0.0, ge=0)
     twin_adversarial: float = Field(default=0.0, ge=0)
     critic_rate: float = Field(default=2e-4, gt=0)
@@ -152,7 +159,7 @@ class Recipe(Settings):
     network: NetworkSettings = NetworkSettings()
     decoding: DecodingOptions = DecodingOptions()
 
-    meg: Stage = Stage()
+    meg: MegStage = MegStage()
     length: LengthStage = LengthStage()
     detector: Stage = Stage(
         batch_size=64, learning_rate=6e-3, decay=0.8, weight_decay=0.3, noise=0.4, min_steps=20

@@ -17,7 +17,13 @@ from parascribe.training.detection import Detection
 from parascribe.training.inherit import inherit
 from parascribe.training.judging import fit_judge, usable_verdicts
 from parascribe.training.loop import VALIDATION_BATCH, Job, seed_of
-from parascribe.training.objectives import CodeDistance, CrossEntropy, LengthError, Objective
+from parascribe.training.objectives import (
+    CodeDistance,
+    CrossEntropy,
+    LengthError,
+    MatchedAutoencoding,
+    Objective,
+)
 from parascribe.training.settings import StageName
 from parascribe.training.sources import Sample
 from parascribe.training.twin import Twin
@@ -99,7 +105,11 @@ class Stages:
         assert meg is not None
         # The paper freezes GloVe here. Random vectors have nothing worth keeping.
         meg.decoder.embedding.requires_grad_(not self.corpus.word_vectors)
-        return Job("meg", CrossEntropy(meg, self.team, True), self.recipe.meg, self.corpus.train)
+        settings, objective = self.recipe.meg, CrossEntropy(meg, self.team, by_sentence=True)
+        if settings.match:
+            features = self.writer.shape.features
+            objective = MatchedAutoencoding(meg, self.team, features, settings.match)
+        return Job("meg", objective, settings, self.corpus.train)
 
     def _length(self) -> Job:
         model, examples = self.writer.length, self.corpus.in_main_style(self.corpus.train)
@@ -125,7 +135,9 @@ class Stages:
             backward = writer.new_network().to(team.device)
             objective = Twin(writer.network, backward, self.recipe.network.width, team, settings)
         elif settings.alpha < 1 and writer.meg is not None:
-            objective = CodeDistance(writer.network, team, writer.meg, settings.alpha)
+            objective = CodeDistance(
+                writer.network, team, writer.meg, settings.alpha, settings.match
+            )
         else:
             objective = CrossEntropy(writer.network, team, isinstance(writer.network, PaG))
         return Job("writer", objective, settings, self.corpus.train, self._judge)
