@@ -1,8 +1,11 @@
 """Which device and number format to compute in."""
 
 import os
+from collections.abc import Callable
 
 import torch
+import torch.nn.functional as F
+from torch import Tensor
 
 from parascribe.errors import UsageError, reason
 
@@ -36,3 +39,27 @@ def has_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def has_onednn(device: torch.device) -> bool:
+    """Whether oneDNN has tuned kernels for the device."""
+    is_x86 = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+    return device.type == "cpu" and is_x86 and torch.backends.mkldnn.is_available()
+
+
+def frozen_linear(
+    weight: Tensor, bias: Tensor | None, gelu: bool = False
+) -> Callable[[Tensor], Tensor]:
+    """A linear layer whose weights will not change, so that they can be laid out once. A row's
+    result then also does not depend on the other rows."""
+    if has_onednn(weight.device) and (weight.dtype == torch.float32 or has_bf16(weight.device)):
+        packed = torch.ops.mkldnn._reorder_linear_weight(weight, 196)
+        return lambda x: torch.ops.mkldnn._linear_pointwise(x, packed, bias, *fused(gelu))
+    if gelu:
+        return lambda x: F.gelu(F.linear(x, weight, bias), approximate="tanh")
+    return lambda x: F.linear(x, weight, bias)
+
+
+def fused(gelu: bool) -> tuple[str, list[float], str]:
+    """How oneDNN is told what follows a product."""
+    return ("gelu", [], "tanh") if gelu else ("none", [], "")

@@ -38,7 +38,7 @@ class Model(Describer):
         self.folder = find_model(name)
         if not is_ours(self.folder):
             raise UsageError(f"{name}: this needs a model that parascribe trained")
-        self.writer = load_writer(self.folder).to(pick_device(device))
+        self.writer = load_writer(self.folder).to(pick_device(device)).frozen()
         spec = self.writer.settings.encoder
         self.encoder = PictureEncoder(spec, precision, device) if spec else None
         self.reads_features = spec is None

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 import torch
@@ -20,6 +21,7 @@ from parascribe.models.detector import Grounding
 from parascribe.models.habits import Habits
 from parascribe.models.interface import ParagraphModel
 from parascribe.models.judge import Judge
+from parascribe.models.layers import Linear
 from parascribe.models.length import LengthModel, Unit
 from parascribe.models.meg import MEG
 from parascribe.models.pag import PaG
@@ -82,6 +84,13 @@ class Writer(nn.Module):
         detector = self.verifier.detector or self.grounding
         assert detector is not None and self.habits is not None
         return Checker(detector, self.verifier, self.habits, self.judge)
+
+    def frozen(self) -> Self:
+        """Ready to write, and never to be trained or moved again."""
+        for layer in self.modules():
+            if isinstance(layer, Linear) and self.device.type == "cpu":
+                layer.freeze()
+        return self
 
     def decoder(self, options: DecodingOptions) -> Decoder:
         return Decoder(self.network, self.vocabulary, options)

@@ -1,5 +1,6 @@
 """From many drawn sentences to one paragraph: likely, informative, and not at odds with itself."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,6 +12,7 @@ from parascribe.models.habits import PRONOUNS, Habits
 
 # What each is worth beside a sentence's confidence.
 NEW_WORD = 0.15  # times the chance that a paragraph about this picture has it
+WORD = 0.04
 COMMON = 0.03  # times the logarithm of its share
 OLD_WORD = 0.35  # times the share of paragraphs that would not use it again
 REPEATED_TRIGRAM = 0.15
@@ -18,7 +20,9 @@ PARAPHRASE = 2.0  # for each unit of cosine to a chosen sentence, past NEAR
 NEAR = 0.7
 OVERSHOOT = 0.02  # for each word past the length
 LAST_RESORT = 10.0
-WORTH_SAYING = 0.35
+WORTH_SAYING = 0.1
+
+TAKES_AN, TAKES_A = re.compile("[ai]|e(?![uw])|o(?!n)"), re.compile("[b-dfgj-np-tvwyz][a-z]")
 
 
 @dataclass
@@ -40,6 +44,11 @@ class Chooser:
         self.is_topic = np.array([bool(key) for key in vocabulary.content_keys]) & ~is_colour
         self.stems = np.array(vocabulary.forms)[:, 0]  # "zebras" is "zebra"
         self.article = vocabulary.ids.get("the", -1)
+        # 1 for "an" and the words that take it, and -1 for "a" and its words
+        self.articles = np.array([{"an": 1, "a": -1}.get(word, 0) for word in vocabulary.ids])
+        self.initials = np.array(
+            [bool(TAKES_AN.match(word)) - bool(TAKES_A.match(word)) for word in vocabulary.tokens]
+        ) * (self.article >= 0)
         self.pronouns = [vocabulary.ids.get(word, -1) for word in PRONOUNS]
         self.repeated, self.refers_back, self.introduces = (
             part.cpu().numpy() for part in (habits.repeated, habits.refers_back, habits.introduces)
@@ -54,8 +63,8 @@ class Chooser:
         # Two sentences that give the same things a colour either repeat or contradict each other.
         painted = self.is_colour[table].any(1) * (stems**2).sum(1)
         said, said_stems = np.zeros((2, len(self.stems)), bool)
-        merit = found.confidence + COMMON * np.log(found.shares)
-        merit -= LAST_RESORT * (found.confidence < least)
+        merit = found.confidence + WORD * found.words + COMMON * np.log(found.shares)
+        merit -= LAST_RESORT * ((found.confidence < least) + 2 * self._is_garbled(table))
         nearest, order, words = np.zeros(len(table)), dict[int, float](), 0
         while len(order) < len(table) and not length.is_reached(len(order), words):
             new, old = (stems > 0) & ~said_stems[stems], (stems > 0) & said_stems[stems]
@@ -68,9 +77,9 @@ class Chooser:
             )
             if length.unit == "words":
                 gains -= OVERSHOOT * np.maximum(0, words + found.words - length.amount - 2)
+            gains -= LAST_RESORT * self._lacks_introduction(table, said)
             if order:
                 gains -= LAST_RESORT * np.isin(painted, painted[list(order)]) * (painted > 0)
-                gains -= LAST_RESORT * self._lacks_introduction(table, said)
                 gains -= 10 * LAST_RESORT * (found.places == 0)
                 gains[list(order)] = -np.inf
             else:  # the main subject comes first
@@ -89,9 +98,15 @@ class Chooser:
         after = table[..., 1:]
         return after * ((table[..., :-1] == self.article) & self.refers_back[after])
 
+    def _is_garbled(self, table: np.ndarray) -> np.ndarray:
+        """As in "a elephant", or "he has a bat in her hand"."""
+        he, his, she, her = ((table == pronoun).any(1) for pronoun in self.pronouns)
+        clashes = self.articles[table[:, :-1]] * self.initials[table[:, 1:]] < 0
+        return clashes.any(1) | (he | his) & (she | her)
+
     def _lacks_introduction(self, table: np.ndarray, said: np.ndarray) -> np.ndarray:
         named = self._named(table)
-        lacks = ((named > 0) & ~said[named]).any(1)
+        lacks = ((named > 0) & ~said[named]).any(1) & said.any()
         for pronoun, introducers in zip(self.pronouns, self.introduces, strict=True):
             if not (introducers & said).any():
                 lacks |= (table == pronoun).any(1) & ~introducers[table].any(1)

@@ -1,19 +1,30 @@
 """Layers that several networks share."""
 
+from collections.abc import Callable
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from parascribe.hardware import frozen_linear
 from parascribe.models.batch import Groups, Regions, with_round_rows
 
 
 class Linear(nn.Linear):
+    _frozen: Callable[[Tensor], Tensor] | None = None
+
+    def freeze(self) -> None:
+        """Faster from now on, and no longer trainable or movable."""
+        self.requires_grad_(False)
+        self._frozen = frozen_linear(self.weight, self.bias)
+
     def forward(self, input: Tensor) -> Tensor:
-        if not torch.is_autocast_enabled("cpu") or input.numel() <= 64 * self.in_features:
-            return super().forward(input)
+        compiles = self._frozen or torch.is_autocast_enabled("cpu")
+        layer = self._frozen or super().forward
+        if not compiles or input.numel() <= 64 * self.in_features:
+            return layer(input)
         rows = input.flatten(0, -2)
-        output = super().forward(with_round_rows(rows))
-        return output[: len(rows)].unflatten(0, input.shape[:-1])
+        return layer(with_round_rows(rows))[: len(rows)].unflatten(0, input.shape[:-1])
 
 
 class AttentionPool(nn.Module):

@@ -112,7 +112,8 @@ class Stages:
         return Job("meg", objective, settings, self.corpus.train)
 
     def _length(self) -> Job:
-        model, examples = self.writer.length, self.corpus.in_main_style(self.corpus.train)
+        model = self.writer.length
+        examples = self.corpus.in_main_style(self.corpus.drawn_from(self.recipe.length.sources))
         assert model is not None
         model.median.fill_(np.median([example.length(model.unit) for example in examples]))
         return Job("length", LengthError(model, self.team), self.recipe.length, examples)

@@ -13,6 +13,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from parascribe.hardware import fused
+
 SPREAD = 64  # channels that are rotated together
 NORMALISED_STEP = 5 / 127
 SIGNED_ZERO = 128
@@ -22,15 +24,6 @@ GELU_ZERO, GELU_LEAST = 16, -0.17  # its outputs are mostly positive
 class Affine(NamedTuple):
     weight: Tensor
     bias: Tensor
-
-
-def suits(device: torch.device, width: int) -> bool:
-    return (
-        device.type == "cpu"
-        and width % SPREAD == 0
-        and torch.backends.mkldnn.is_available()
-        and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
-    )
 
 
 _QUARTER = 0.5 - torch.eye(4)
@@ -54,8 +47,7 @@ class _Product:
         self.bias = bias - zero * self.scales * steps.sum(1)
         self.weight = torch.ops.onednn.qlinear_prepack(steps.to(torch.int8), [196, steps.shape[1]])
         self.zeros = torch.zeros(len(steps), dtype=torch.long)
-        self.after: tuple[str, list[float], str]
-        self.after = ("gelu", [], "tanh") if gelu else ("none", [], "")
+        self.after = fused(gelu)
 
     def __call__(self, steps: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
         layer = self.weight, self.scales, self.zeros, self.bias

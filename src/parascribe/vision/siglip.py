@@ -13,7 +13,7 @@ from safetensors import safe_open
 from torch import Tensor
 
 from parascribe.files import read_json
-from parascribe.hardware import has_bf16
+from parascribe.hardware import frozen_linear, has_onednn
 from parascribe.vision import int8
 
 Layer = Callable[[Tensor], Tensor]
@@ -49,15 +49,7 @@ class _Transformer:
 
     def linear(self, name: str, gelu: bool = False) -> Layer:
         weight, bias = self.affine(name)
-        if self.device.type == "cpu" and self.dtype == torch.bfloat16 and has_bf16(self.device):
-            # oneDNN would otherwise rearrange the weights at every call.
-            packed = torch.ops.mkldnn._reorder_linear_weight(weight.flatten(1), 196)
-            after: tuple[str, list[float], str]
-            after = ("gelu", [], "tanh") if gelu else ("none", [], "")
-            return lambda x: torch.ops.mkldnn._linear_pointwise(x, packed, bias, *after)
-        if gelu:
-            return lambda x: F.gelu(F.linear(x, weight, bias), approximate="tanh")
-        return lambda x: F.linear(x, weight.flatten(1), bias)
+        return frozen_linear(weight.flatten(1), bias, gelu)
 
     def mlp(self, name: str) -> Layer:
         widen, narrow = self.linear(f"{name}.fc1", gelu=True), self.linear(f"{name}.fc2")
@@ -103,7 +95,7 @@ class VisionTower(_Transformer):
     def __init__(self, folder: Path, dtype: torch.dtype, device: torch.device, quick: bool) -> None:
         """`quick` computes in 8-bit integers where the processor is good at that."""
         super().__init__(folder, "vision", dtype, device)
-        if quick and int8.suits(device, self.width):
+        if quick and has_onednn(device) and self.width % int8.SPREAD == 0:
             first, *rest = (
                 self.layer_names
             )  # rounding in the first does as much harm as in the rest
