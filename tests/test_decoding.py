@@ -4,7 +4,7 @@ import pytest
 import torch
 from toys import VARIANTS, VOCABULARY, network, some_regions
 
-from parascribe.data.vocabulary import BOS, EOS, FIRST_WORD, PAD
+from parascribe.data.vocabulary import BOS, EOS, FIRST_WORD, PAD, UNK
 from parascribe.decoding.options import DecodingOptions
 from parascribe.decoding.paragraphs import Decoder, Length
 from parascribe.decoding.rules import NEVER_WRITTEN, TrigramPenalty, Written
@@ -129,3 +129,25 @@ def test_greedy_output_is_what_teacher_forcing_would_choose(variant):
     logits[:, NEVER_WRITTEN] = -torch.inf
     logits[text.words.starts, EOS] = logits[text.words.starts, COMMA] = -torch.inf
     assert torch.equal(logits.argmax(-1), text.targets)
+
+
+@pytest.mark.parametrize("variant", ["pag", "paracnn"])
+def test_shared_samples_follow_the_models_chances(variant):
+    model, regions, copies = network(variant), some_regions(), 64
+    options = DecodingOptions(
+        method="sample", max_sentence_tokens=5, trigram_penalty=0, clean_endings=False
+    )
+    decoder = Decoder(model, VOCABULARY, options)
+    (paths,) = decoder.alternatives(regions, [1, 2, 3], 1, copies, lambda *_: None)
+    assert paths.counts.view(3, copies).sum(1).tolist() == [copies] * 3
+    rows = paths.counts[:copies].nonzero()[:, 0]
+    tokens, first = paths.tokens[rows], regions[torch.zeros_like(rows)]
+    assert len(tokens.unique(dim=0)) == len(rows)
+    text = Text.of_padded(tokens)
+    taught = model(first, text)
+    logs = paths.log_probabilities[rows][tokens != PAD]
+    assert torch.allclose(logs, taught.log_probabilities(text.targets), atol=1e-4)
+    chances = taught.logits[0].masked_fill(decoder.rules[0].not_words, -torch.inf)
+    chances[UNK] = -torch.inf
+    drawn = torch.bincount(tokens[:, 0], paths.counts[rows].float(), len(VOCABULARY))
+    assert (drawn - copies * chances.softmax(0)).abs().max() <= 1

@@ -11,6 +11,7 @@ from transformers import SiglipModel
 
 from parascribe import ParascribeError
 from parascribe.data.pictures import load_picture
+from parascribe.hardware import has_onednn
 from parascribe.vision.encoders import PictureEncoder, SentenceEncoder
 from parascribe.vision.extract import cache_pictures
 from parascribe.vision.imported import FeatureFile, index_features
@@ -109,3 +110,27 @@ def test_offline_without_the_encoder_is_one_line(tmp_path):
     )
     assert result.returncode == 1 and "Traceback" not in result.stderr
     assert f"hf download {DEFAULT_ENCODER}" in result.stderr.splitlines()[-1]
+
+
+@pytest.mark.skipif(not has_onednn(torch.device("cpu")), reason="8-bit integers need an x86 CPU")
+@pytest.mark.parametrize("instructions", ["ALL", "AVX2"])
+def test_integers_stay_close_to_fp32_on_photos_and_on_extremes(instructions):
+    script = """
+import sys, numpy as np, torch
+from PIL import Image
+from parascribe.hardware import has_onednn
+from parascribe.vision.encoders import PictureEncoder
+from parascribe.vision.space import unit
+from parascribe.vision.spec import DEFAULT_ENCODER, EncoderSpec
+if sys.argv[1] == "AVX2":
+    torch.cpu._is_vnni_supported = torch.cpu._is_avx512_bf16_supported = lambda: False
+noise = np.random.default_rng(0).integers(256, size=(224, 224, 3), dtype=np.uint8)
+pictures = [Image.open(sys.argv[2]).resize((224, 224)), Image.new("RGB", (224, 224))]
+pictures.append(Image.fromarray(noise))
+spec = EncoderSpec.find(DEFAULT_ENCODER, 3)
+a, b = (unit(PictureEncoder(spec, p, "cpu").encode(pictures).astype("f")) for p in ("auto", "fp32"))
+print((a * b).sum(-1).min())
+"""
+    command = [sys.executable, "-c", script, instructions, EXAMPLES / "cat.jpg"]
+    cosine = subprocess.check_output(command, env=os.environ | {"ONEDNN_MAX_CPU_ISA": instructions})
+    assert 0.99 < float(cosine) < 0.99999

@@ -15,10 +15,12 @@ from parascribe.vision.encoders import PictureEncoder
 STORED = Path(__file__).parent / "fixtures/stored-v1"
 
 
-@pytest.fixture
-def stored(tmp_path, monkeypatch):
-    """Its paths are relative to its own folder."""
-    monkeypatch.chdir(shutil.copytree(STORED, tmp_path / "stored"))
+@pytest.fixture(params=["stored-v1", "stored-v2"])
+def stored(request, tmp_path, monkeypatch):
+    """Its paths are relative to its own folder. A later version replaces only what changed."""
+    for version in (STORED, STORED.with_name(request.param)):
+        shutil.copytree(version, tmp_path / "stored", dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path / "stored")
     monkeypatch.setenv("PARASCRIBE_CACHE", "cache")
     return json.loads(Path("expected.json").read_text())
 

@@ -1,7 +1,10 @@
+import json
+import shutil
+
 import numpy as np
 import pytest
 import torch
-from toys import COLOURS, VOCABULARY, picture_of
+from toys import COLOURS, VOCABULARY, picture_of, weights
 
 import parascribe
 from parascribe.data.vocabulary import EOS, Vocabulary, WordCounts
@@ -10,6 +13,7 @@ from parascribe.decoding.paragraphs import Length
 from parascribe.models.batch import Groups, Regions, Text
 from parascribe.models.habits import Habits
 from parascribe.models.phrases import Phrases
+from parascribe.storage import write_tensors
 from parascribe.team import Team
 from parascribe.training.consensus import Consensus
 from parascribe.training.matching import mismatch
@@ -55,7 +59,7 @@ def chosen(rows, least=0.5, words=50):
     sizes = np.array([len(sentence.split()) for sentence in sentences])
     rest = np.array(confidence), np.eye(len(rows)), np.zeros(len(PEOPLE))
     chooser = Chooser(PEOPLE, habits, np.isin(PEOPLE.tokens, ["red", "blue"]))
-    found = Candidates(tokens, np.array(places, float), np.ones(len(rows)), sizes, *rest)
+    found = Candidates(tokens, np.array(places), np.ones(len(rows)), sizes, *rest)
     return [sentences[i] for i in chooser.choose(found, Length(words, "words"), least, bool(least))]
 
 
@@ -139,3 +143,15 @@ def test_search_pulls_a_paragraphs_codes_towards_its_own_picture():
     pictures = torch.eye(3)[:, None]
     assert mismatch(team, codes, sentences, pictures) < 1e-6
     assert mismatch(team, codes, sentences, pictures.roll(1, 0)) > 10
+
+
+@pytest.mark.parametrize("verified", ["plain"], indirect=True)
+def test_a_version_1_model_with_a_verifier_still_writes(verified, tmp_path):
+    folder = shutil.copytree(verified.folder, tmp_path / "old")
+    settings = json.loads((folder / "model.json").read_text())
+    del settings["has_judge"], settings["network"]["grounded"]
+    (folder / "model.json").write_text(json.dumps(settings | {"format": 1}))
+    old = {name: value for name, value in weights(folder).items() if "habits" not in name}
+    assert "verifier.detector.3.bias" in old
+    write_tensors(folder / "weights.safetensors", old, {})
+    assert parascribe.load(folder).describe(RED).sentences[0].text == "The picture is red."

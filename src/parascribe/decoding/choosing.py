@@ -30,7 +30,7 @@ class Candidates:
     """One picture's distinct sentences."""
 
     tokens: list[Tokens]
-    places: np.ndarray  # where in a draft each came, from 0
+    places: np.ndarray  # where in a draft each came most often, from 0
     shares: np.ndarray  # of the drafts that have each
     words: np.ndarray
     confidence: np.ndarray

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -20,8 +20,8 @@ from parascribe.models.checker import Checker
 TEMPERATURE = 0.7
 SENTENCES_PER_DRAFT = 8
 LONGEST_SENTENCE = 16
-LEAST_SUPPORT = 0.2  # a word with less is never written
-SUPPORT_WEIGHT = 1.0
+# The weight of a word's support, and the least with which it may be written.
+GROUNDED, UNGROUNDED = (1.0, 0.2), (2.5, 0.45)  # a grounded writer steers itself already
 EVEN_ODDS = 0.5  # at a length that was asked for, a less likely sentence is marked
 
 
@@ -30,14 +30,7 @@ class _Drawn:
     """One sentence, however often it was drawn."""
 
     log_probabilities: list[float]  # of its tokens, in its likeliest draw
-    openings: int = 0
-    others: int = 0
-    total_place: int = 0
-
-    @property
-    def place(self) -> float:
-        """0 for a sentence that mostly opens a paragraph."""
-        return self.total_place / self.others if self.others > self.openings else 0.0
+    counts: list[int] = field(default_factory=lambda: [0] * SENTENCES_PER_DRAFT)  # at each place
 
 
 class VerifiedDecoder:
@@ -83,7 +76,8 @@ class VerifiedDecoder:
         self, regions: Regions, logits: Tensor, seeds: Sequence[int]
     ) -> list[dict[Tokens, _Drawn]]:
         support, copies = self.checker.verifier.support(logits.sigmoid()), self.options.drafts
-        bias = Bias(SUPPORT_WEIGHT * support + RULED_OUT * (support < math.log(LEAST_SUPPORT)))
+        weight, least = GROUNDED if self.checker.verifier.detector is None else UNGROUNDED
+        bias = Bias(weight * support + RULED_OUT * (support < math.log(least)))
         drawn: list[dict[Tokens, _Drawn]] = [{} for _ in seeds]
         places = self.sampler.alternatives(regions, seeds, SENTENCES_PER_DRAFT, copies, bias)
         for place, paths in enumerate(places):
@@ -94,9 +88,7 @@ class VerifiedDecoder:
                 if ids[size - 1] == EOS:
                     one = own.setdefault(tuple(ids[:size]), _Drawn(logs[:size]))
                     one.log_probabilities = max(one.log_probabilities, logs[:size], key=sum)
-                    one.openings += count * (place == 0)
-                    one.others += count * (place > 0)
-                    one.total_place += count * place
+                    one.counts[place] = count
         for row, own in enumerate(drawn):
             if not own:  # a model that never ended a sentence
                 own |= self._plainly(regions, row, Length(1, "sentences"), seeds[row])
@@ -110,9 +102,7 @@ class VerifiedDecoder:
         text = Text.of([sentences], own.values.device)
         logs = self.plain.network(own, text).log_probabilities(text.targets)
         parts = logs.split(text.words.sizes.tolist())
-        return {
-            s: _Drawn(part.tolist(), openings=1) for s, part in zip(sentences, parts, strict=True)
-        }
+        return {s: _Drawn(part.tolist(), [1]) for s, part in zip(sentences, parts, strict=True)}
 
     def _candidates(
         self, regions: Regions, logits: Tensor, drawn: Sequence[dict[Tokens, _Drawn]]
@@ -124,8 +114,8 @@ class VerifiedDecoder:
         return [
             Candidates(
                 list(own),
-                np.array([one.place for one in own.values()]),
-                np.array([one.openings + one.others for one in own.values()]) / self.options.drafts,
+                np.array([one.counts.index(max(one.counts)) for one in own.values()]),
+                np.array([sum(one.counts) for one in own.values()]) / self.options.drafts,
                 np.array(list(map(self.plain.vocabulary.count_words, own))),
                 *parts,
             )
