@@ -104,9 +104,10 @@ def similar(study: Study, sentence: str, top: int) -> list[tuple[float, str, str
         raise UsageError("give exactly one sentence")
     own = codes.sentences.index(parts[0]) if parts[0] in codes.sentences else None
     if own is None:  # it has no picture, so it opens a paragraph about the average one
-        first = torch.cat([meg.chain.start(regions)[0] for regions, _, _ in _encoded(study)]).mean(
-            0, True
+        pictures = (
+            Regions.stack(part, meg.code.bias.device) for part in batched(study.inputs, BATCH)
         )
+        first = torch.cat([meg.chain.start(regions)[0] for regions in pictures]).mean(0, True)
         query = meg.codes(first, meg.read_sentences(_text(study, parts))[None])[0, 0].cpu().numpy()
     else:
         query = codes.values[own]

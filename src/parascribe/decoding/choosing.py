@@ -12,7 +12,7 @@ from parascribe.models.habits import PRONOUNS, Habits
 
 # What each is worth beside a sentence's confidence.
 NEW_WORD = 0.15  # times the chance that a paragraph about this picture has it
-WORD = 0.04
+WORD = 0.04  # but not in the opening sentence, where a mistake costs most
 COMMON = 0.03  # times the logarithm of its share
 OLD_WORD = 0.35  # times the share of paragraphs that would not use it again
 REPEATED_TRIGRAM = 0.15
@@ -63,7 +63,11 @@ class Chooser:
         # Two sentences that give the same things a colour either repeat or contradict each other.
         painted = self.is_colour[table].any(1) * (stems**2).sum(1)
         said, said_stems = np.zeros((2, len(self.stems)), bool)
-        merit = found.confidence + WORD * found.words + COMMON * np.log(found.shares)
+        merit = (
+            found.confidence
+            + WORD * found.words * (found.places > 0)
+            + COMMON * np.log(found.shares)
+        )
         merit -= LAST_RESORT * ((found.confidence < least) + 2 * self._is_garbled(table))
         nearest, order, words = np.zeros(len(table)), dict[int, float](), 0
         while len(order) < len(table) and not length.is_reached(len(order), words):

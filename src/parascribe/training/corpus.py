@@ -152,9 +152,8 @@ class Corpus:
         files = [file for sample in self._training for file in sample.files]
         if files:
             centre = mean_direction((f.load() for f in _spread(files)), by_region=bool(self.spec))
-            return centre * np.float32(
-                len(files) / (len(files) + 1)
-            )  # one picture is not all noise
+            # One picture is not all noise.
+            return centre * np.float32(len(files) / (len(files) + 1))
         bundled = load_writer(BUNDLED)  # it knows what the mean everyday photo looks like
         if bundled.settings.encoder != self.spec:
             raise ParascribeError(

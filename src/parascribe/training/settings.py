@@ -57,14 +57,12 @@ class Stage(Settings):
     weight_decay: float = Field(default=0.0, ge=0)
     gradient_norm: float = Field(default=5.0, gt=0)
     noise: float = Field(default=0.0, ge=0)  # length of a random vector added to the unit regions
-    min_steps: int = Field(
-        default=0, ge=0
-    )  # an epoch repeats a small data set until it has this many
+    # An epoch repeats a small data set until it has this many.
+    min_steps: int = Field(default=0, ge=0)
     sources: tuple[str, ...] = ()  # the data sets that it learns from, if not all
     select: str = "loss"
-    patience: int = Field(
-        default=0, ge=0
-    )  # stop after this many epochs without a new best; 0: never
+    # Stop after this many epochs without a new best; 0: never.
+    patience: int = Field(default=0, ge=0)
 
     @model_validator(mode="after")
     def _known_criterion(self) -> Self:
@@ -78,9 +76,8 @@ class Stage(Settings):
 
 
 class MegStage(Stage):
-    match: float = Field(
-        default=0.0, ge=0
-    )  # the weight of finding a paragraph's picture by its codes
+    # The weight of finding a paragraph's picture by its codes.
+    match: float = Field(default=0.0, ge=0)
 
 
 class LengthStage(Stage):
@@ -99,9 +96,8 @@ class DecodedStage(Stage):
 class WriterStage(DecodedStage):
     copy_decoder: bool = False  # start from MEG's decoder
     freeze_decoder: bool = False
-    alpha: float = Field(
-        default=1.0, ge=0, le=1
-    )  # cross-entropy's weight; the rest is on MEG's codes
+    # Cross-entropy's weight; the rest is on MEG's codes.
+    alpha: float = Field(default=1.0, ge=0, le=1)
     match: float = Field(default=0.0, ge=0)  # as for MEG; it needs alpha below 1
     twin_l2: float = Field(default=0.0, ge=0)
     twin_adversarial: float = Field(default=0.0, ge=0)

@@ -28,10 +28,8 @@ class Verification(Objective):
 
     def __init__(self, network: Verifier, detector: nn.Module, team: Team, corpus: Corpus) -> None:
         super().__init__(network, team)
-        self.corpus, self.detect = (
-            corpus,
-            detector.__call__,
-        )  # kept out of this module
+        # As a method, so that a writer's detector is not trained here.
+        self.corpus, self.detect = corpus, detector.__call__
         self.mentions = Mentions(corpus.vocabulary, team)
         network.is_content.copy_(self.mentions.is_content)
         if network.detector is not None:
@@ -92,9 +90,8 @@ class Verification(Objective):
             marks = self.mentions(batch.text)
             total += (self.detect(batch.regions).sigmoid() * marks).sum(0)
             count += marks.sum(0)
-        self.network.usual_chance.copy_(
-            (total + 0.5) / (count + 1)
-        )  # little known: hard to support
+        # Little known: hard to support.
+        self.network.usual_chance.copy_((total + 0.5) / (count + 1))
 
     def _calibrate_confidence(self) -> None:
         """Fit on held-out sentences with their own picture, a look-alike, and any other."""

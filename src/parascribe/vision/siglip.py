@@ -96,9 +96,8 @@ class VisionTower(_Transformer):
         """`quick` computes in 8-bit integers where the processor is good at that."""
         super().__init__(folder, "vision", dtype, device)
         if quick and has_onednn(device) and self.width % int8.SPREAD == 0:
-            first, *rest = (
-                self.layer_names
-            )  # rounding in the first does as much harm as in the rest
+            # Rounding in the first block does as much harm as in all the others.
+            first, *rest = self.layer_names
             inner = [self.block(first), int8.rotated, *map(self.int8_block, rest), int8.rotated]
             self.blocks = [*inner, lambda x: x.to(dtype)]
         else:
