@@ -44,7 +44,7 @@ def test_consensus_prefers_the_agreed_and_then_the_new():
 
 
 PEOPLE = Vocabulary.build(
-    WordCounts(["a the man woman he she dog sky is runs blue red sits"]), 50, 1
+    WordCounts(["a the and man woman he she dog sky is runs blue red sits"]), 50, 1
 )
 
 
@@ -67,8 +67,8 @@ def test_a_paragraph_names_only_what_it_has_introduced():
     rows = [("a man runs", 0, 0.8), ("a woman runs", 0, 0.7), ("she sits", 1, 0.9)]
     rows += [("the dog is red", 2, 0.9), ("the sky is blue", 3, 0.7), ("he sits", 1, 0.6)]
     assert chosen(rows) == ["a man runs", "he sits", "the sky is blue"]
-    with_dog = chosen([*rows, ("a dog sits", 4, 0.9)])
-    assert with_dog[-2:] == ["a dog sits", "the dog is red"]
+    with_dog = chosen([*rows, ("a dog is", 4, 0.9)])
+    assert with_dog[-2:] == ["a dog is", "the dog is red"]
 
 
 def test_a_paragraph_does_not_contradict_itself_or_pad():
@@ -76,6 +76,12 @@ def test_a_paragraph_does_not_contradict_itself_or_pad():
     rows += [("the sky is blue", 5, 0.9), ("the sky is red", 5, 0.88), ("a man sits", 3, 0.4)]
     assert chosen(rows) == ["a dog runs", "the dog is red", "the sky is blue"]
     assert len(chosen(rows, least=0)) == 6
+    rows = [
+        ("a red and blue dog runs", 0, 0.9),
+        ("the dog is blue", 1, 0.9),
+        ("a dog runs", 2, 0.9),
+    ]
+    assert chosen(rows) == ["a red and blue dog runs"]
 
 
 @pytest.fixture(scope="module", params=["grounded and judged", "plain"])

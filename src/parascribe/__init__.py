@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from parascribe.search.searching import Hit, Index
     from parascribe.training.chain import Run, train
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Case",
     "Describer",

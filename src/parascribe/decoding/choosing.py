@@ -12,15 +12,16 @@ from parascribe.models.habits import PRONOUNS, Habits
 
 # What each is worth beside a sentence's confidence.
 NEW_WORD = 0.15  # times the chance that a paragraph about this picture has it
-WORD = 0.04  # but not in the opening sentence, where a mistake costs most
+WORD = 0.03  # but not in the opening sentence, where a mistake costs most
 COMMON = 0.03  # times the logarithm of its share
-OLD_WORD = 0.35  # times the share of paragraphs that would not use it again
+OLD_WORD = 0.8  # in full if the training text never repeats it, and not at all if OFTEN
+OFTEN = 0.3
 REPEATED_TRIGRAM = 0.15
 PARAPHRASE = 2.0  # for each unit of cosine to a chosen sentence, past NEAR
 NEAR = 0.7
 OVERSHOOT = 0.02  # for each word past the length
 LAST_RESORT = 10.0
-WORTH_SAYING = 0.1
+WORTH_SAYING = 0.15
 
 TAKES_AN, TAKES_A = re.compile("[ai]|e(?![uw])|o(?!n)"), re.compile("[b-dfgj-np-tvwyz][a-z]")
 
@@ -43,7 +44,7 @@ class Chooser:
         self.is_colour = is_colour
         self.is_topic = np.array([bool(key) for key in vocabulary.content_keys]) & ~is_colour
         self.stems = np.array(vocabulary.forms)[:, 0]  # "zebras" is "zebra"
-        self.article = vocabulary.ids.get("the", -1)
+        self.article, self.conjunction = (vocabulary.ids.get(word, -1) for word in ("the", "and"))
         # 1 for "an" and the words that take it, and -1 for "a" and its words
         self.articles = np.array([{"an": 1, "a": -1}.get(word, 0) for word in vocabulary.ids])
         self.initials = np.array(
@@ -60,30 +61,30 @@ class Chooser:
         stems = np.where(self.is_topic[table], self.stems[table], 0)
         trigrams = (table[:, :-2] << 40) + (table[:, 1:-1] << 20) + table[:, 2:]
         is_trigram = table[:, 2:] >= FIRST_WORD
-        # Two sentences that give the same things a colour either repeat or contradict each other.
-        painted = self.is_colour[table].any(1) * (stems**2).sum(1)
-        said, said_stems = np.zeros((2, len(self.stems)), bool)
-        merit = (
-            found.confidence
-            + WORD * found.words * (found.places > 0)
-            + COMMON * np.log(found.shares)
-        )
+        painted = self._painted(table, stems)
+        is_definite = np.pad(table[:, :-1] == self.article, ((0, 0), (1, 0)))
+        staleness = (1 - self.repeated[is_definite.astype(int), table] / OFTEN).clip(0)
+        said, said_stems, has_colour = np.zeros((3, len(self.stems)), bool)
+        merit = found.confidence + WORD * found.words * (found.places > 0)
+        merit += COMMON * np.log(found.shares)
         merit -= LAST_RESORT * ((found.confidence < least) + 2 * self._is_garbled(table))
         nearest, order, words = np.zeros(len(table)), dict[int, float](), 0
         while len(order) < len(table) and not length.is_reached(len(order), words):
             new, old = (stems > 0) & ~said_stems[stems], (stems > 0) & said_stems[stems]
+            # A second colour for one thing either repeats the first or contradicts it.
+            repaints = ((painted > 0) & has_colour[painted]).any(1)
+            says_nothing = ~new.any(1) & ~painted.any(1)
             gains = (
                 merit
                 + NEW_WORD * (new * found.chances[table]).sum(1)
-                - OLD_WORD * (old * (1 - self.repeated[table])).sum(1)
+                - OLD_WORD * (old * staleness).sum(1)
                 - REPEATED_TRIGRAM * (np.isin(trigrams, trigrams[list(order)]) & is_trigram).sum(1)
                 - PARAPHRASE * np.maximum(0, nearest - NEAR)
+                - LAST_RESORT * (repaints | says_nothing | self._lacks_introduction(table, said))
             )
             if length.unit == "words":
                 gains -= OVERSHOOT * np.maximum(0, words + found.words - length.amount - 2)
-            gains -= LAST_RESORT * self._lacks_introduction(table, said)
             if order:
-                gains -= LAST_RESORT * np.isin(painted, painted[list(order)]) * (painted > 0)
                 gains -= 10 * LAST_RESORT * (found.places == 0)
                 gains[list(order)] = -np.inf
             else:  # the main subject comes first
@@ -92,10 +93,21 @@ class Chooser:
             if drops and order and gains[best] < WORTH_SAYING:
                 break
             order[best] = self._place(best, found, table, order)
-            said[table[best]] = said_stems[stems[best]] = True
+            said[table[best]] = said_stems[stems[best]] = has_colour[painted[best]] = True
             nearest = np.maximum(nearest, found.vectors @ found.vectors[best])
             words += found.words[best]
         return sorted(order, key=order.__getitem__)
+
+    def _painted(self, table: np.ndarray, stems: np.ndarray) -> np.ndarray:
+        """At each colour, the thing that has it: the noun that follows, or else the subject."""
+        is_colour, painted = self.is_colour[table], np.zeros_like(table)
+        subjects = stems[np.arange(len(table)), (stems > 0).argmax(1)]
+        for place in reversed(range(table.shape[1] - 1)):
+            thing = np.maximum(stems[:, place + 1], painted[:, place + 1])
+            if place + 2 < table.shape[1]:  # "a brown and white dog"
+                thing += (table[:, place + 1] == self.conjunction) * painted[:, place + 2]
+            painted[:, place] = is_colour[:, place] * np.where(thing, thing, subjects)
+        return painted
 
     def _named(self, table: np.ndarray) -> np.ndarray:
         """The words that take something as known, and <pad> in place of the others."""

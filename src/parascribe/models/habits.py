@@ -16,30 +16,33 @@ INTRODUCES = 0.12  # the share of the paragraphs that open with a word, and go o
 class Habits(nn.Module):
     """As made, they allow anything."""
 
-    repeated: Tensor  # (C,) the share of the paragraphs with a word that have it again
+    # (2, C) of the paragraphs with a word, the share that have it again: bare, and after "the"
+    repeated: Tensor
     refers_back: Tensor  # (C,) "the man" does, and "the sky" does not
     introduces: Tensor  # (PRONOUNS, C)
 
     def __init__(self, vocabulary: int) -> None:
         super().__init__()
-        self.register_buffer("repeated", torch.full((vocabulary,), 0.7))
+        self.register_buffer("repeated", torch.ones(2, vocabulary))
         self.register_buffer("refers_back", torch.zeros(vocabulary, dtype=torch.bool))
         self.register_buffer("introduces", torch.ones(len(PRONOUNS), vocabulary, dtype=torch.bool))
 
     def learn(self, paragraphs: Iterable[Sequence[np.ndarray]], vocabulary: Vocabulary) -> None:
         size, article = len(vocabulary), vocabulary.ids.get("the", -1)
         pronouns = np.array([vocabulary.ids.get(word, -1) for word in PRONOUNS])
-        used, again, definite, known, opens = np.zeros((5, size))
-        followed = np.zeros((len(PRONOUNS), size))
+        used, definite, known, opens = np.zeros((4, size))
+        again, followed = np.zeros((2, size)), np.zeros((len(PRONOUNS), size))
         for sentences in paragraphs:
-            uses = np.zeros(size)
+            said, repeats = np.zeros(size, bool), np.zeros((2, size), bool)
             for place, sentence in enumerate(sentences):
-                named = sentence[1:][sentence[:-1] == article] if place else sentence[:0]
+                is_definite = np.append(False, sentence[:-1] == article)
+                named = sentence[is_definite & (place > 0)]
                 definite[named] += 1
-                known[named] += uses[named] > 0
-                uses[sentence] += 1
-            used += uses > 0
-            again += uses > 1
+                known[named] += said[named]
+                repeats[is_definite.astype(int), sentence] |= said[sentence]
+                said[sentence] = True
+            used += said
+            again += repeats
             subject = sentences[0][:4]
             opens[subject] += 1
             followed[:, subject] += np.isin(pronouns, np.concatenate(sentences))[:, None]
@@ -47,6 +50,6 @@ class Habits(nn.Module):
         introduces = (followed > INTRODUCES * (opens + 10)) & is_content
         # Women and men both sit, so "sitting" introduces neither.
         introduces &= followed > 4 * np.roll(followed, 2, 0)
-        self.repeated.copy_(torch.from_numpy((again + 0.5) / (used + 1)))
+        self.repeated.copy_(torch.from_numpy((again + [[0.2], [1]]) / (used + 2)))
         self.refers_back.copy_(torch.from_numpy(known + 1 > USUALLY * (definite + 1)))
         self.introduces.copy_(torch.from_numpy(introduces | ~introduces.any(1, keepdims=True)))
