@@ -220,7 +220,7 @@ def test_output_is_utf8_under_any_locale(trained, photos):
         ("vocabulary.json", lambda content: content[:50], "not valid JSON"),
         (
             "model.json",
-            lambda content: content.replace(b'"format": 1', b'"format": 2'),
+            lambda content: content.replace(b'"format": 2', b'"format": 99'),
             "upgrade parascribe",
         ),
     ],
