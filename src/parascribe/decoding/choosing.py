@@ -21,7 +21,7 @@ PARAPHRASE = 2.0  # for each unit of cosine to a chosen sentence, past NEAR
 NEAR = 0.7
 OVERSHOOT = 0.02  # for each word past the length
 LAST_RESORT = 10.0
-WORTH_SAYING = 0.15
+WORTH_SAYING = 0.05
 
 TAKES_AN, TAKES_A = re.compile("[ai]|e(?![uw])|o(?!n)"), re.compile("[b-dfgj-np-tvwyz][a-z]")
 

@@ -22,6 +22,7 @@ SENTENCES_PER_DRAFT = 8
 LONGEST_SENTENCE = 16
 # The weight of a word's support, and the least with which it may be written.
 GROUNDED, UNGROUNDED = (1.0, 0.2), (2.5, 0.45)  # a grounded writer steers itself already
+JUDGED_TOGETHER = 2  # pictures, whose sentences then stay in a CPU's cache
 EVEN_ODDS = 0.5  # at a length that was asked for, a less likely sentence is marked
 
 
@@ -59,18 +60,18 @@ class VerifiedDecoder:
         drawn = self._draw(regions, logits, seeds)
         unfamiliar = self.checker.verifier.is_unfamiliar(regions).tolist()
         paragraphs = []
-        for row, found in enumerate(self._candidates(regions, logits, drawn)):
-            found.confidence *= not unfamiliar[row]
-            paragraph = self._paragraph(found, lengths[row])
-            if self.options.has_length and not _is_long_enough(paragraph, lengths[row]):
-                own, more = (
-                    torch.tensor([row]),
-                    self._plainly(regions, row, lengths[row], seeds[row]),
-                )
+        size = JUDGED_TOGETHER if logits.is_cpu else len(drawn)
+        for rows in torch.arange(len(drawn)).split(size):
+            judged = self._candidates(regions[rows], logits[rows], [drawn[row] for row in rows])
+            for row, found in zip(rows.tolist(), judged, strict=True):
+                found.confidence *= not unfamiliar[row]
+                paragraphs.append(self._paragraph(found, lengths[row]))
+        for row, (paragraph, length) in enumerate(zip(paragraphs, lengths, strict=True)):
+            if self.options.has_length and not _is_long_enough(paragraph, length):
+                own, more = torch.tensor([row]), self._plainly(regions, row, length, seeds[row])
                 (extra,) = self._candidates(regions[own], logits[own], [more])
-                self._make_up(paragraph, extra, lengths[row])
-            paragraphs.append(tuple(paragraph))
-        return paragraphs
+                self._make_up(paragraph, extra, length)
+        return list(map(tuple, paragraphs))
 
     def _draw(
         self, regions: Regions, logits: Tensor, seeds: Sequence[int]
