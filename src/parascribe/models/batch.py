@@ -18,12 +18,13 @@ from torch import Tensor
 from parascribe.data.vocabulary import BOS, PAD
 
 
-def with_round_rows(x: Tensor) -> Tensor:
-    """Add up to an eighth more rows of zeros, so that few distinct shapes occur.
+def with_round_rows(x: Tensor, coarse: bool = False) -> Tensor:
+    """Add up to an eighth more rows of zeros, or a quarter, so that few distinct shapes occur.
 
-    In bf16 a CPU compiles a kernel for each new shape, which takes longer than running it.
+    oneDNN compiles a kernel for each new shape, which takes longer than running it, and keeps it.
     """
-    extra = -len(x) % 2 ** max(0, len(x).bit_length() - 4)
+    bits = len(x).bit_length()
+    extra = -len(x) % 2 ** (max(4, bits - 3) if coarse else max(0, bits - 4))
     return torch.cat([x, x.new_zeros(extra, x.shape[1])]) if extra else x
 
 

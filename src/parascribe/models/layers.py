@@ -19,12 +19,12 @@ class Linear(nn.Linear):
         self._frozen = frozen_linear(self.weight, self.bias)
 
     def forward(self, input: Tensor) -> Tensor:
-        compiles = self._frozen or torch.is_autocast_enabled("cpu")
-        layer = self._frozen or super().forward
-        if not compiles or input.numel() <= 64 * self.in_features:
-            return layer(input)
-        rows = input.flatten(0, -2)
-        return layer(with_round_rows(rows))[: len(rows)].unflatten(0, input.shape[:-1])
+        is_small = input.numel() <= 64 * self.in_features
+        if not self._frozen and (is_small or not torch.is_autocast_enabled("cpu")):
+            return super().forward(input)
+        rows, layer = input.reshape(-1, self.in_features), self._frozen or super().forward
+        output = layer(with_round_rows(rows, coarse=bool(self._frozen)))
+        return output[: len(rows)].view(*input.shape[:-1], self.out_features)
 
 
 class AttentionPool(nn.Module):
