@@ -50,6 +50,7 @@ class Habits(nn.Module):
         introduces = (followed > INTRODUCES * (opens + 10)) & is_content
         # Women and men both sit, so "sitting" introduces neither.
         introduces &= followed > 4 * np.roll(followed, 2, 0)
-        self.repeated.copy_(torch.from_numpy((again + [[0.2], [1]]) / (used + 2)))
+        again += np.array([[0.2], [1]])  # a rare word is taken to come back after "the" alone
+        self.repeated.copy_(torch.from_numpy(again / (used + 2)))
         self.refers_back.copy_(torch.from_numpy(known + 1 > USUALLY * (definite + 1)))
         self.introduces.copy_(torch.from_numpy(introduces | ~introduces.any(1, keepdims=True)))

@@ -1,6 +1,7 @@
 """The JSON API, and the page that uses it."""
 
 import json
+from concurrent.futures import Executor
 from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -64,10 +65,11 @@ def create_app(
     index: "Index | None" = None,
     corrections: Corrections | None = None,
     token: str | None = None,
+    thread: Executor | None = None,
 ) -> FastAPI:
     # FastAPI's own docs page loads its scripts from the network.
     app = FastAPI(title="parascribe", version=__version__, docs_url=None, redoc_url=None)
-    batcher = Batcher(model)
+    batcher = Batcher(model, thread)
 
     @app.exception_handler(ParascribeError)
     def refuse(_: Request, error: ParascribeError) -> Response:

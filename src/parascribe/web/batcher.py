@@ -1,7 +1,7 @@
 """Describing concurrent requests together, on one thread that owns the model."""
 
 import asyncio
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass
 
 from parascribe.decoding.options import Changes
@@ -21,8 +21,8 @@ class _Request:
 class Batcher:
     """Never waits for a batch to fill: whatever arrived during the last one is the next."""
 
-    def __init__(self, model: Describer) -> None:
-        self.model, self.thread = model, ThreadPoolExecutor(1)
+    def __init__(self, model: Describer, thread: Executor | None = None) -> None:
+        self.model, self.thread = model, thread or ThreadPoolExecutor(1)
         self.waiting: list[_Request] = []
         self.worker: asyncio.Task[None] | None = None
 
