@@ -1,6 +1,8 @@
 """Which device and number format to compute in."""
 
+import ctypes
 import os
+import sys
 from collections.abc import Callable
 
 import torch
@@ -39,6 +41,12 @@ def has_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def release_memory() -> None:
+    """Hand freed memory back. Left alone, glibc's heap grows around tensors of changing sizes."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 def has_onednn(device: torch.device) -> bool:

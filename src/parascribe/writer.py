@@ -15,6 +15,7 @@ from parascribe.decoding.paragraphs import Decoder, Length
 from parascribe.decoding.verified import VerifiedDecoder
 from parascribe.description import Sentence
 from parascribe.errors import UsageError
+from parascribe.hardware import release_memory
 from parascribe.models.batch import Regions
 from parascribe.models.checker import Checker
 from parascribe.models.detector import Grounding
@@ -30,6 +31,8 @@ from parascribe.models.settings import NetworkSettings, Settings, Shape
 from parascribe.models.verifier import Verifier
 from parascribe.vision.space import RegionSpace
 from parascribe.vision.spec import EncoderSpec
+
+PICTURES_BETWEEN_RELEASES = 64
 
 
 class WriterSettings(Settings):
@@ -49,7 +52,7 @@ class WriterSettings(Settings):
 class Writer(nn.Module):
     def __init__(self, settings: WriterSettings, vocabulary: Vocabulary, centre: np.ndarray | None):
         super().__init__()
-        self.settings, self.vocabulary = settings, vocabulary
+        self.settings, self.vocabulary, self._since_release = settings, vocabulary, 0
         styles = len(settings.styles)
         self.space = RegionSpace(centre, styles)
         features = settings.feature_width + styles * (styles > 1)
@@ -117,6 +120,10 @@ class Writer(nn.Module):
 
     def write(self, inputs: Sequence[np.ndarray], decoder: Decoder) -> list[tuple[Sentence, ...]]:
         """A paragraph for each of `inputs`, which are regions in `self.space`."""
+        self._since_release += len(inputs)
+        if self._since_release >= PICTURES_BETWEEN_RELEASES:
+            self._since_release = 0
+            release_memory()
         regions = Regions.stack(inputs, self.device)
         seeds = [zlib.crc32(array.tobytes()) for array in inputs]
         lengths = self.lengths(regions, decoder.options, seeds)
