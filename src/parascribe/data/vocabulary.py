@@ -97,6 +97,10 @@ class Vocabulary(BaseModel):
         return [None] * FIRST_WORD + [content_key(token) for token in self.tokens[FIRST_WORD:]]
 
     @cached_property
+    def is_content(self) -> list[bool]:
+        return [bool(key) for key in self.content_keys]
+
+    @cached_property
     def forms(self) -> list[tuple[int, int]]:
         """For each content word its singular's and plural's ids, as far as known; else <pad>."""
         ids: dict[str | None, list[int]] = {}

@@ -42,7 +42,7 @@ class Candidates:
 class Chooser:
     def __init__(self, vocabulary: Vocabulary, habits: Habits, is_colour: np.ndarray) -> None:
         self.is_colour = is_colour
-        self.is_topic = np.array([bool(key) for key in vocabulary.content_keys]) & ~is_colour
+        self.is_topic = np.array(vocabulary.is_content) & ~is_colour
         self.stems = np.array(vocabulary.forms)[:, 0]  # "zebras" is "zebra"
         self.article, self.conjunction = (vocabulary.ids.get(word, -1) for word in ("the", "and"))
         # 1 for "an" and the words that take it, and -1 for "a" and its words

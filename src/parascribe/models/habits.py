@@ -46,7 +46,7 @@ class Habits(nn.Module):
             subject = sentences[0][:4]
             opens[subject] += 1
             followed[:, subject] += np.isin(pronouns, np.concatenate(sentences))[:, None]
-        is_content = np.array([bool(key) for key in vocabulary.content_keys])
+        is_content = np.array(vocabulary.is_content)
         introduces = (followed > INTRODUCES * (opens + 10)) & is_content
         # Women and men both sit, so "sitting" introduces neither.
         introduces &= followed > 4 * np.roll(followed, 2, 0)

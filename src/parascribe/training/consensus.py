@@ -40,7 +40,7 @@ class Consensus:
         )
         self._is_trigram = orders == 3
         self._is_content = (orders == 1) & np.array(
-            [bool(vocabulary.content_keys[i]) for i in firsts], bool
+            [vocabulary.is_content[i] for i in firsts], bool
         )
         self._worth = (votes.sum(0) - 1) / max(1, len(votes) - 1) / ORDERS
         self._contents = self._total(self._is_content).clip(1)

@@ -22,7 +22,7 @@ RIDGE = 2.0
 class Mentions:
     def __init__(self, vocabulary: Vocabulary, team: Team) -> None:
         self.team, self.forms = team, torch.tensor(vocabulary.forms, device=team.device)
-        self.is_content = self.forms.new_tensor([bool(key) for key in vocabulary.content_keys])
+        self.is_content = self.forms.new_tensor(vocabulary.is_content)
 
     def __call__(self, text: Text) -> Tensor:
         """(B, C) whether each paragraph has each content word, in the singular or the plural."""
