@@ -41,12 +41,12 @@ from PIL import Image
 from toys import COLOURS, TINY, as_flags, make_encoder, make_pictures, picture_of
 
 from parascribe import cli
+from parascribe.captioners.folders import MODEL_FILES, SETTINGS
 from parascribe.data.pictures import MAX_PIXELS
 from parascribe.data.records import MAX_TEXT_CHARACTERS
-from parascribe.model_folder import MODEL_FILES, SETTINGS
-from parascribe.search import indexing
-from parascribe.web import server  # noqa: F401 (so that no fork has to import it)
-from parascribe.web.guard import MAX_UPLOAD_BYTES
+from parascribe.retrieval import indexing
+from parascribe.server import server  # noqa: F401 (so that no fork has to import it)
+from parascribe.server.guard import MAX_UPLOAD_BYTES
 
 KILLS, DISK_SIZES, PAGE = 20, 10, 4096
 MEMORY_CAP, SECONDS_CAP = 4 * 2**30, 60  # beyond what a fork inherits; of processor time

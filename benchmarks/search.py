@@ -14,10 +14,10 @@ from pathlib import Path
 import numpy as np
 from common import PARASCRIBE, name_the_machine, report, run
 
+from parascribe.captioners.folders import BUNDLED, fingerprint
 from parascribe.data.folders import Walk
-from parascribe.model_folder import BUNDLED, fingerprint
-from parascribe.search.indexing import stamp_of
-from parascribe.search.store import VECTORS, Entry, Store
+from parascribe.retrieval.indexing import stamp_of
+from parascribe.retrieval.store import VECTORS, Entry, Store
 from parascribe.vision.space import centred, unit
 
 WIDTH = 768
@@ -27,10 +27,10 @@ ABOUT = {"model": "bundled", "fingerprint": fingerprint(BUNDLED)}
 def quality(data: str) -> None:
     from scipy.stats import binomtest
 
-    from parascribe.analysis.study import Study
+    from parascribe.captioners.trained import Model
     from parascribe.data.text import join_captions
-    from parascribe.model import Model
-    from parascribe.search.likeness import Likeness
+    from parascribe.experiments.study import Study
+    from parascribe.retrieval.likeness import Likeness
     from parascribe.vision.encoders import SentenceEncoder
     from parascribe.vision.extract import cache_sentences
 
@@ -77,8 +77,8 @@ def quality(data: str) -> None:
 
 
 def rank_synthetic(folder: str) -> None:
-    from parascribe.search.likeness import Query
-    from parascribe.search.searching import Index
+    from parascribe.retrieval.likeness import Query
+    from parascribe.retrieval.searching import Index
 
     index, random, seconds = Index(folder), np.random.default_rng(1), []
     for _ in range(12):

@@ -13,12 +13,12 @@ import numpy as np
 import torch
 from common import PARASCRIBE, name_the_machine, report, run
 
+from parascribe.core.distributed import Team
 from parascribe.data.dataset import read_dataset
 from parascribe.data.vocabulary import PAD
-from parascribe.decoding.paragraphs import Decoder, Length
+from parascribe.generation.paragraphs import Decoder, Length
 from parascribe.models.batch import Text
 from parascribe.models.interface import ParagraphModel
-from parascribe.team import Team
 from parascribe.training.corpus import Corpus
 from parascribe.training.loop import Loop
 from parascribe.training.recipes import load_recipe

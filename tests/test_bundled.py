@@ -7,8 +7,8 @@ from PIL import Image, ImageDraw
 from toys import EXAMPLES
 
 import parascribe
+from parascribe.captioners.folders import BUNDLED
 from parascribe.data.text import count_words
-from parascribe.model_folder import BUNDLED
 
 
 @pytest.fixture(scope="module")

@@ -6,8 +6,8 @@ import torch
 from toys import COLOURS, TINY, picture_of
 
 import parascribe
-from parascribe.model_folder import BUNDLED
-from parascribe.storage import load_writer
+from parascribe.captioners.folders import BUNDLED
+from parascribe.captioners.storage import load_writer
 from parascribe.training.recipes import recipe_names
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")

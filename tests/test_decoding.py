@@ -5,9 +5,9 @@ import torch
 from toys import VARIANTS, VOCABULARY, network, some_regions
 
 from parascribe.data.vocabulary import BOS, EOS, FIRST_WORD, PAD, UNK
-from parascribe.decoding.options import DecodingOptions
-from parascribe.decoding.paragraphs import Decoder, Length
-from parascribe.decoding.rules import NEVER_WRITTEN, TrigramPenalty, Written
+from parascribe.generation.options import DecodingOptions
+from parascribe.generation.paragraphs import Decoder, Length
+from parascribe.generation.rules import NEVER_WRITTEN, TrigramPenalty, Written
 from parascribe.models.batch import Text
 from parascribe.models.interface import ParagraphModel
 

@@ -10,8 +10,8 @@ from toys import picture_of
 
 import parascribe
 from parascribe import Description, ParascribeError, Sentence, UsageError
-from parascribe.outputs import results_file
-from parascribe.outputs.formats import Csv
+from parascribe.collection import results_file
+from parascribe.collection.formats import Csv
 
 
 @pytest.fixture

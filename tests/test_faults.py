@@ -16,11 +16,12 @@ from PIL import Image
 from PIL.PngImagePlugin import PngImageFile
 
 import parascribe
-from parascribe import Description, ParascribeError, Sentence, files
-from parascribe.model_folder import MODEL_FILES
-from parascribe.outputs import results_file
-from parascribe.outputs.formats import FORMATS
-from parascribe.search.store import DATABASE, Store
+from parascribe import Description, ParascribeError, Sentence
+from parascribe.captioners.folders import MODEL_FILES
+from parascribe.collection import results_file
+from parascribe.collection.formats import FORMATS
+from parascribe.core import files
+from parascribe.retrieval.store import DATABASE, Store
 from parascribe.vision.cache import FeatureCache
 from parascribe.vision.extract import encode_pictures
 
@@ -117,7 +118,7 @@ def test_an_ending_that_an_old_journal_cannot_vouch_for_is_kept(tmp_path, layout
 def test_a_killed_writers_temporary_file_goes_and_a_live_ones_stays(tmp_path):
     script = """if True:
         import os, pathlib, sys
-        from parascribe.files import replacing
+        from parascribe.core.files import replacing
         with replacing(pathlib.Path(sys.argv[1])) as partial:
             partial.write_text("half")
             os.kill(os.getpid(), 9)"""
@@ -172,7 +173,7 @@ def test_an_index_is_read_on_a_full_disk_and_sees_later_updates(tmp_path):
         with pytest.raises(sqlite3.Error, match="readonly"):
             reader.query("DELETE FROM free")
         script = (
-            "import pathlib, sys; from parascribe.search.store import Store;"
+            "import pathlib, sys; from parascribe.retrieval.store import Store;"
             "Store(pathlib.Path(sys.argv[1]), {}).note('later', 'yes')"
         )
         subprocess.run([sys.executable, "-c", script, folder], check=True)

@@ -10,8 +10,8 @@ from toys import EXAMPLES, picture_of
 from transformers import SiglipModel
 
 from parascribe import ParascribeError
+from parascribe.core.hardware import has_onednn
 from parascribe.data.pictures import load_picture
-from parascribe.hardware import has_onednn
 from parascribe.vision.encoders import PictureEncoder, SentenceEncoder
 from parascribe.vision.extract import cache_pictures
 from parascribe.vision.imported import FeatureFile, index_features
@@ -118,7 +118,7 @@ def test_integers_stay_close_to_fp32_on_photos_and_on_extremes(instructions):
     script = """
 import sys, numpy as np, torch
 from PIL import Image
-from parascribe.hardware import has_onednn
+from parascribe.core.hardware import has_onednn
 from parascribe.vision.encoders import PictureEncoder
 from parascribe.vision.space import unit
 from parascribe.vision.spec import DEFAULT_ENCODER, EncoderSpec

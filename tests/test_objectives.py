@@ -5,9 +5,9 @@ import pytest
 import torch
 from toys import TINY, VOCABULARY
 
+from parascribe.core.distributed import Team
 from parascribe.data.vocabulary import EOS
 from parascribe.models.batch import Text
-from parascribe.team import Team
 from parascribe.training.corpus import Corpus
 from parascribe.training.recipes import load_recipe
 from parascribe.training.reward import Reward

@@ -15,6 +15,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from parascribe import Description, ParascribeError, Scorer, Sentence
+from parascribe.collection.sidecars import Sidecars
+from parascribe.collection.xmp import DC, EMPTY, RDF, Packet
 from parascribe.data.dataset import read_dataset
 from parascribe.data.formats import Item
 from parascribe.data.glove import read_word_vectors
@@ -24,8 +26,6 @@ from parascribe.metrics import ptb
 from parascribe.metrics.health import health
 from parascribe.metrics.matching import match
 from parascribe.metrics.meteor.normalise import normalise
-from parascribe.outputs.sidecars import Sidecars
-from parascribe.outputs.xmp import DC, EMPTY, RDF, Packet
 from parascribe.training.recipes import load_recipe, parse_assignments
 from parascribe.vision.imported import FeatureFile, index_features
 

@@ -16,8 +16,8 @@ from parascribe import Index, ParascribeError
 from parascribe.data.text import split_sentences
 from parascribe.data.vocabulary import EOS
 from parascribe.models.batch import Regions, Text
-from parascribe.search import indexing
-from parascribe.search.store import Store
+from parascribe.retrieval import indexing
+from parascribe.retrieval.store import Store
 
 
 @pytest.fixture

@@ -7,9 +7,9 @@ from fastapi.testclient import TestClient
 from toys import COLOURS, picture_of
 
 import parascribe
-from parascribe.web import guard
-from parascribe.web.api import create_app
-from parascribe.web.corrections import Corrections
+from parascribe.server import guard
+from parascribe.server.api import create_app
+from parascribe.server.corrections import Corrections
 
 TOKEN = "a-long-enough-secret"
 

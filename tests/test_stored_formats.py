@@ -9,7 +9,7 @@ import pytest
 from toys import EXAMPLES
 
 import parascribe
-from parascribe.search.searching import Method
+from parascribe.retrieval.searching import Method
 from parascribe.vision.encoders import PictureEncoder
 
 STORED = Path(__file__).parent / "fixtures/stored-v1"

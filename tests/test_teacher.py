@@ -8,11 +8,11 @@ from safetensors.torch import load_file, save_file
 from toys import EXAMPLES
 
 import parascribe
-from parascribe.decoding.options import DecodingOptions
-from parascribe.teacher import whole_sentences
-from parascribe.team import Team
+from parascribe.captioners.huggingface import whole_sentences
+from parascribe.core import hub
+from parascribe.core.distributed import Team
+from parascribe.generation.options import DecodingOptions
 from parascribe.training.recipes import load_recipe
-from parascribe.vision import hub
 from parascribe.vision.spec import DEFAULT_ENCODER, ENCODER_FILES, EncoderSpec
 
 TEXT = "a **cat** naps. It is grey. It is grey. Dogs bark. It seems to"

@@ -22,9 +22,9 @@ from toys import (
 
 import parascribe
 from parascribe import ParascribeError, UsageError
+from parascribe.captioners.storage import load_writer, read_tensors
+from parascribe.core.distributed import Team
 from parascribe.models.batch import Regions
-from parascribe.storage import load_writer, read_tensors
-from parascribe.team import Team
 from parascribe.training.corpus import Corpus
 from parascribe.training.loop import Loop
 from parascribe.training.recipes import load_recipe, recipe_names

@@ -7,16 +7,16 @@ import torch
 from toys import COLOURS, VOCABULARY, picture_of, weights
 
 import parascribe
+from parascribe.captioners.storage import write_tensors
+from parascribe.core.distributed import Team
 from parascribe.data.vocabulary import EOS, Vocabulary, WordCounts
-from parascribe.decoding.choosing import Candidates, Chooser
-from parascribe.decoding.paragraphs import Length
+from parascribe.generation.paragraphs import Length
 from parascribe.models.batch import Groups, Regions, Text
-from parascribe.models.habits import Habits
-from parascribe.models.phrases import Phrases
-from parascribe.storage import write_tensors
-from parascribe.team import Team
 from parascribe.training.consensus import Consensus
 from parascribe.training.matching import mismatch
+from parascribe.verification.habits import Habits
+from parascribe.verification.phrases import Phrases
+from parascribe.verification.selector import Candidates, Chooser
 
 RED = picture_of("red", 1).resize((32, 32))
 

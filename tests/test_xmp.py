@@ -6,8 +6,8 @@ from xml.etree import ElementTree
 import pytest
 
 from parascribe import Description, ParascribeError, Sentence
-from parascribe.outputs.sidecars import Sidecars
-from parascribe.outputs.xmp import RDF, Packet
+from parascribe.collection.sidecars import Sidecars
+from parascribe.collection.xmp import RDF, Packet
 
 TEXT = 'Tom & "Zoë" <b>sit</b>.'
 EXISTING = """<x:xmpmeta xmlns:x="adobe:ns:meta/">

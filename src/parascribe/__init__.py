@@ -7,16 +7,16 @@ print(model.describe("kitchen.jpg").paragraph)
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from parascribe.errors import ParascribeError, UsageError
+from parascribe.core.errors import ParascribeError, UsageError
 
 if TYPE_CHECKING:
-    from parascribe.describer import Case, Describer, load
-    from parascribe.description import Description, Failure, Sentence
+    from parascribe.captioners.base import Case, Describer, load
+    from parascribe.captioners.trained import Model
+    from parascribe.core.description import Description, Failure, Sentence
     from parascribe.metrics.evaluation import Evaluation, evaluate
     from parascribe.metrics.scorer import Scorer
-    from parascribe.model import Model
-    from parascribe.search.indexing import index
-    from parascribe.search.searching import Hit, Index
+    from parascribe.retrieval.indexing import index
+    from parascribe.retrieval.searching import Hit, Index
     from parascribe.training.chain import Run, train
 
 __version__ = "0.2.0"
@@ -42,13 +42,13 @@ __all__ = [
 
 # Imported on first use, so that `--help` and scoring never wait for torch.
 _MODULES = {
-    "description": ("Description", "Failure", "Sentence"),
+    "core.description": ("Description", "Failure", "Sentence"),
     "metrics.evaluation": ("Evaluation", "evaluate"),
     "metrics.scorer": ("Scorer",),
-    "describer": ("Case", "Describer", "load"),
-    "model": ("Model",),
-    "search.indexing": ("index",),
-    "search.searching": ("Hit", "Index"),
+    "captioners.base": ("Case", "Describer", "load"),
+    "captioners.trained": ("Model",),
+    "retrieval.indexing": ("index",),
+    "retrieval.searching": ("Hit", "Index"),
     "training.chain": ("Run", "train"),
 }
 

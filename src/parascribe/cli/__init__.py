@@ -17,7 +17,7 @@ from parascribe.cli.evaluate import evaluate
 from parascribe.cli.search import index, search
 from parascribe.cli.serve import serve
 from parascribe.cli.train import compare, recipes, train
-from parascribe.errors import ParascribeError, UsageError, reason
+from parascribe.core.errors import ParascribeError, UsageError, reason
 
 app = typer.Typer(
     add_completion=False,

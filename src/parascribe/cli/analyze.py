@@ -11,7 +11,7 @@ from typer import Argument, Exit, Option, Typer
 from parascribe.cli.options import AsJson, Features, Images, ModelName, Split
 
 if TYPE_CHECKING:
-    from parascribe.analysis.study import Study
+    from parascribe.experiments.study import Study
 
 analyze = Typer(
     help="The PaG paper's analyses, for any trained model.",
@@ -28,8 +28,8 @@ Plot = Annotated[
 def _studying(
     data: Path, model: str | None, split: str | None, images: Path | None, features: Path | None
 ) -> Iterator["Study"]:
-    from parascribe.analysis.study import Study
-    from parascribe.model import Model
+    from parascribe.captioners.trained import Model
+    from parascribe.experiments.study import Study
 
     study = Study.of(Model(model), data, split, images, features)
     yield study
@@ -47,8 +47,8 @@ def reconstruct(
     as_json: AsJson = False,
 ) -> None:
     """Score MEG's copies of paragraphs against the originals."""
-    from parascribe.analysis import codes
-    from parascribe.outputs.scores import score_table
+    from parascribe.experiments import codes
+    from parascribe.experiments.score_report import score_table
 
     with _studying(data, model, split, images, features) as study:
         scored = codes.reconstruct(study)
@@ -70,7 +70,7 @@ def similar(
     top: Annotated[int, Option(min=1, help="How many sentences.")] = 10,
 ) -> None:
     """List the sentences nearest to one in MEG's space."""
-    from parascribe.analysis import codes
+    from parascribe.experiments import codes
 
     with _studying(data, model, split, images, features) as study:
         for cosine, text, picture in codes.similar(study, sentence, top):
@@ -87,7 +87,7 @@ def sentence_map(
     features: Features = None,
 ) -> None:
     """Draw a t-SNE map of the sentence codes."""
-    from parascribe.analysis.sentence_map import draw_map
+    from parascribe.experiments.sentence_map import draw_map
 
     with _studying(data, model, split, images, features) as study:
         draw_map(study, output)
@@ -105,7 +105,7 @@ def lengths(
     as_json: AsJson = False,
 ) -> None:
     """Score paragraphs from 50 words shorter to 50 longer than their references."""
-    from parascribe.analysis.lengths import sweep_lengths
+    from parascribe.experiments.lengths import sweep_lengths
 
     with _studying(data, model, split, images, features) as study:
         sweep = sweep_lengths(study)
@@ -132,8 +132,8 @@ def retrieval(
     as_json: AsJson = False,
 ) -> None:
     """Measure how often each search method finds a paragraph's own picture."""
-    from parascribe.analysis.retrieval import measure_retrieval
-    from parascribe.model import Model
+    from parascribe.captioners.trained import Model
+    from parascribe.experiments.retrieval import measure_retrieval
 
     with _studying(data, model, split, images, features) as study:
         measured = measure_retrieval(

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from typer import Argument, Exit, Option
 
 from parascribe.cli.options import Device, Features, Images, ModelName, Precision, Split
-from parascribe.errors import ParascribeError, UsageError, some_of
+from parascribe.core.errors import ParascribeError, UsageError, some_of
 
 
 def describe(
@@ -57,13 +57,13 @@ def describe(
     if words and sentences:
         raise UsageError("give --words or --sentences, not both")
 
-    from parascribe.archive import Archive, Subject
-    from parascribe.cases import dataset_cases
+    from parascribe.captioners.cases import dataset_cases
+    from parascribe.collection.archive import Archive, Subject
+    from parascribe.collection.formats import FORMATS, SUFFIXES, Text
+    from parascribe.collection.sidecars import Sidecars
+    from parascribe.core.progress import log
     from parascribe.data.folders import Walk
-    from parascribe.decoding.options import Changes
-    from parascribe.outputs.formats import FORMATS, SUFFIXES, Text
-    from parascribe.outputs.sidecars import Sidecars
-    from parascribe.progress import log
+    from parascribe.generation.options import Changes
 
     walk = Walk()
     if (

@@ -10,7 +10,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from parascribe.cli.options import AsJson, Images, JoinCaptions, Split
-from parascribe.errors import UsageError
+from parascribe.core.errors import UsageError
 
 
 def evaluate(
@@ -36,12 +36,12 @@ def evaluate(
 ) -> None:
     """Score paragraphs with BLEU, METEOR, ROUGE-L and CIDEr, as pycocoevalcap does."""
     _trim_the_process()
+    from parascribe.collection.formats import json_text
+    from parascribe.core.files import write_text
+    from parascribe.core.progress import log
     from parascribe.data.locate import PictureFinder
-    from parascribe.files import write_text
+    from parascribe.experiments.score_report import per_item_lines, score_page, score_table
     from parascribe.metrics import evaluation
-    from parascribe.outputs.formats import json_text
-    from parascribe.outputs.scores import per_item_lines, score_page, score_table
-    from parascribe.progress import log
 
     inputs = {path.resolve() for path in (results, references, against, frequencies) if path}
     for output in (per_item, html):

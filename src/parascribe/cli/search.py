@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from typer import Argument, Exit, Option
 
 from parascribe.cli.options import Device, ModelName, Precision
-from parascribe.errors import UsageError
+from parascribe.core.errors import UsageError
 
 
 def index(
@@ -21,8 +21,8 @@ def index(
     precision: Precision = "auto",
 ) -> None:
     """Make pictures searchable. Run it again to catch up with new, changed and deleted ones."""
-    from parascribe.progress import log
-    from parascribe.search import indexing
+    from parascribe.core.progress import log
+    from parascribe.retrieval import indexing
 
     update = indexing.index(paths, output, model, prune=prune, device=device, precision=precision)
     log.info(
@@ -53,11 +53,11 @@ def search(
     if sum(given is not None for given in (query, queries, picture)) != 1:
         raise UsageError("give a query, or --queries, or --picture")
 
+    from parascribe.collection.formats import json_text
+    from parascribe.core.progress import log
     from parascribe.data.folders import PICTURE_SUFFIXES, suffix_of
     from parascribe.data.records import read_content
-    from parascribe.outputs.formats import json_text
-    from parascribe.progress import log
-    from parascribe.search.searching import Index, check_query
+    from parascribe.retrieval.searching import Index, check_query
 
     # Path.is_file would raise on a paragraph, which is too long for a file's name.
     if query and suffix_of(query) in PICTURE_SUFFIXES and os.path.isfile(query):  # noqa: PTH113

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from parascribe.cli.options import Device, ModelName, Precision
-from parascribe.errors import ParascribeError
+from parascribe.core.errors import ParascribeError
 
 
 def serve(
@@ -26,7 +26,7 @@ def serve(
 ) -> None:
     """Serve a web page and a JSON API to describe, search and correct."""
     try:
-        from parascribe.web import server
+        from parascribe.server import server
     except ModuleNotFoundError as error:
         raise ParascribeError(
             f'serving needs {error.name}: in the checkout, run pip install ".[serve]"'

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Exit, Option
 
 from parascribe.cli.options import Features, Images, JoinCaptions
-from parascribe.errors import UsageError
+from parascribe.core.errors import UsageError
 
 Data = Annotated[
     Path, Argument(help="A folder of pictures with .txt beside them, or a data set file.")
@@ -41,7 +41,7 @@ def train(
     ] = None,
 ) -> None:
     """Train a model on your own pictures and text. The same command resumes a stopped run."""
-    from parascribe.progress import log
+    from parascribe.core.progress import log
     from parascribe.training import chain
 
     flags = {"text.glove": glove, "data.join_captions": join_captions, "data.text_only": text_only}

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from parascribe.core.errors import ParascribeError, UsageError, some_of
+from parascribe.core.files import digest
 from parascribe.data.formats import Item, read_rows
-from parascribe.errors import ParascribeError, UsageError, some_of
-from parascribe.files import digest
 
 log = logging.getLogger("parascribe")
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from parascribe.errors import reason, some_of
-from parascribe.progress import log
+from parascribe.core.errors import reason, some_of
+from parascribe.core.progress import log
 
 PICTURE_SUFFIXES = frozenset(
     """

@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from parascribe.core.errors import ParascribeError, some_of
+from parascribe.core.files import parse_json, read_json, read_text
 from parascribe.data.folders import PICTURE_SUFFIXES, Walk, suffix_of
 from parascribe.data.records import (
     ID_COLUMNS,
@@ -18,8 +20,6 @@ from parascribe.data.records import (
     read_content,
     table_rows,
 )
-from parascribe.errors import ParascribeError, some_of
-from parascribe.files import parse_json, read_json, read_text
 
 SPLITS = {
     "train": "train", "training": "train", "restval": "train",

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from parascribe.errors import ParascribeError
-from parascribe.files import reading
+from parascribe.core.errors import ParascribeError
+from parascribe.core.files import reading
 
 
 def read_word_vectors(path: Path, wanted: Container[str]) -> dict[str, np.ndarray]:

@@ -7,8 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Generic, TypeVar
 
+from parascribe.core.errors import ParascribeError
 from parascribe.data.folders import FEATURE_SUFFIXES, PICTURE_SUFFIXES, Walk
-from parascribe.errors import ParascribeError
 
 T = TypeVar("T")
 _KNOWN_SUFFIXES = PICTURE_SUFFIXES | FEATURE_SUFFIXES

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from parascribe.errors import ParascribeError, reason
+from parascribe.core.errors import ParascribeError, reason
 
 Picture = str | os.PathLike[str] | bytes | Image.Image
 

@@ -9,8 +9,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from parascribe.errors import ParascribeError
-from parascribe.files import parse_json, read_text
+from parascribe.core.errors import ParascribeError
+from parascribe.core.files import parse_json, read_text
 
 # Where a file has several of a kind, the first listed is used.
 TEXT_COLUMNS = (

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
+from parascribe.core.errors import ParascribeError
+from parascribe.core.files import read_text
 from parascribe.data.formats import plain_id
 from parascribe.data.records import ID_COLUMNS, PICTURE_COLUMNS, TEXT_COLUMNS, table_rows
-from parascribe.errors import ParascribeError
-from parascribe.files import read_text
 
 VERDICTS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 

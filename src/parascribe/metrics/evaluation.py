@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from parascribe import __version__
+from parascribe.core.errors import ParascribeError, UsageError, some_of
 from parascribe.data.dataset import read_dataset
 from parascribe.data.formats import Item
 from parascribe.data.text import join_captions
-from parascribe.errors import ParascribeError, UsageError, some_of
 from parascribe.metrics import bootstrap
 from parascribe.metrics.health import health
 from parascribe.metrics.matching import Results, match

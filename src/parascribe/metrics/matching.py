@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from parascribe.core.errors import ParascribeError, some_of
 from parascribe.data.formats import Item, read_rows
 from parascribe.data.locate import Names
-from parascribe.errors import ParascribeError, some_of
 
 Results = str | Path | Mapping[str, str] | Mapping[int, str]
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from parascribe.errors import UsageError, some_of
+from parascribe.core.errors import UsageError, some_of
 from parascribe.metrics import ptb
 from parascribe.metrics.bleu import bleu, bleu_statistics
 from parascribe.metrics.cider import Frequencies, cider

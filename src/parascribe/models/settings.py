@@ -4,7 +4,7 @@ from typing import Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from parascribe.errors import ParascribeError, UsageError
+from parascribe.core.errors import ParascribeError, UsageError
 
 
 class Settings(BaseModel):

@@ -9,10 +9,10 @@ from typing import Any
 
 import torch
 
-from parascribe.files import digest, locked, reading, write_bytes
-from parascribe.progress import log
-from parascribe.storage import save_writer
-from parascribe.team import Team
+from parascribe.captioners.storage import save_writer
+from parascribe.core.distributed import Team
+from parascribe.core.files import digest, locked, reading, write_bytes
+from parascribe.core.progress import log
 from parascribe.training.checkpoint import Position
 from parascribe.training.corpus import Corpus
 from parascribe.training.inherit import fixed_by, keep_parent, load_parent

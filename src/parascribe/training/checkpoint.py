@@ -7,8 +7,8 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from parascribe.files import check_version
-from parascribe.storage import read_tensors, write_tensors
+from parascribe.captioners.storage import read_tensors, write_tensors
+from parascribe.core.files import check_version
 
 FORMAT_VERSION = 1
 Optimizers = Mapping[str, torch.optim.Optimizer]

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from parascribe.core.errors import UsageError
+from parascribe.core.progress import track
 from parascribe.data.text import join_captions, split_sentences
 from parascribe.data.vocabulary import UNK, Vocabulary
-from parascribe.errors import UsageError
-from parascribe.progress import track
 from parascribe.training.consensus import Consensus
 from parascribe.training.sources import Sample
 from parascribe.vision.space import RegionSpace, centred, unit

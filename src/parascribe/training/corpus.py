@@ -8,23 +8,23 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from parascribe.captioners.folders import BUNDLED
+from parascribe.captioners.storage import load_writer
+from parascribe.captioners.writer import Writer
+from parascribe.core.distributed import Team
+from parascribe.core.errors import ParascribeError, UsageError
+from parascribe.core.files import digest
 from parascribe.data.glove import read_word_vectors
 from parascribe.data.text import count_words, split_sentences
 from parascribe.data.vocabulary import EOS, FIRST_WORD, Vocabulary, WordCounts
-from parascribe.errors import ParascribeError, UsageError
-from parascribe.files import digest
-from parascribe.model_folder import BUNDLED
 from parascribe.models.batch import Regions, Text
 from parascribe.models.length import Unit
-from parascribe.storage import load_writer
-from parascribe.team import Team
 from parascribe.training.bridge import Bridge, pairs_among
 from parascribe.training.compose import compose
 from parascribe.training.settings import Recipe
 from parascribe.training.sources import Sample, SampleReader
 from parascribe.vision.imported import FeatureFile
 from parascribe.vision.space import RegionSpace, centred, mean_direction, shaken
-from parascribe.writer import Writer
 
 MOST_FOR_A_MEAN = 5_000
 MOST_EXAMPLES = 6_000

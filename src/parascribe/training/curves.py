@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from parascribe.plots import panels
+from parascribe.core.plots import panels
 
 History = Sequence[Mapping[str, float]]
 

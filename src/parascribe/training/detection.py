@@ -7,12 +7,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from parascribe.core.distributed import Team
+from parascribe.core.streams import batched
 from parascribe.data.text import split_sentences
 from parascribe.data.vocabulary import Vocabulary
 from parascribe.models.batch import Text
 from parascribe.models.detector import VECTOR_LENGTH, Grounding
-from parascribe.streams import batched
-from parascribe.team import Team
 from parascribe.training.corpus import Batch, Corpus, Example, some
 from parascribe.training.objectives import Figures, Objective
 

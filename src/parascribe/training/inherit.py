@@ -5,10 +5,10 @@ from typing import Any
 
 import torch
 
-from parascribe.errors import UsageError
-from parascribe.model_folder import find_model, is_ours
-from parascribe.storage import load_writer, save_writer
-from parascribe.writer import Writer
+from parascribe.captioners.folders import find_model, is_ours
+from parascribe.captioners.storage import load_writer, save_writer
+from parascribe.captioners.writer import Writer
+from parascribe.core.errors import UsageError
 
 PARENT = "parent"
 

@@ -9,17 +9,17 @@ from pathlib import Path
 import torch
 import torch.nn.functional as F
 
+from parascribe.captioners.writer import Writer
+from parascribe.core.errors import ParascribeError
+from parascribe.core.progress import log, track
 from parascribe.data.dataset import report_left_out
 from parascribe.data.verdicts import read_verdicts
 from parascribe.data.vocabulary import EOS, UNK
-from parascribe.decoding.verified import SENTENCES_PER_DRAFT
-from parascribe.errors import ParascribeError
 from parascribe.models.batch import Groups, Regions, Text
-from parascribe.models.judge import Signs
-from parascribe.progress import log, track
 from parascribe.training.corpus import Corpus
 from parascribe.training.sources import Sample
-from parascribe.writer import Writer
+from parascribe.verification.drafting import SENTENCES_PER_DRAFT
+from parascribe.verification.judge import Signs
 
 EPOCHS, PICTURES_PER_STEP = 10, 5
 Verdicts = dict[Sample, dict[tuple[int, ...], bool]]

@@ -13,10 +13,10 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from parascribe.errors import ParascribeError
-from parascribe.files import digest
-from parascribe.progress import log, progress
-from parascribe.streams import batched
+from parascribe.core.errors import ParascribeError
+from parascribe.core.files import digest
+from parascribe.core.progress import log, progress
+from parascribe.core.streams import batched
 from parascribe.training.checkpoint import Position, read_position, restore, save_checkpoint
 from parascribe.training.corpus import Corpus, Example
 from parascribe.training.objectives import Objective

@@ -8,8 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from parascribe.core.distributed import Team
 from parascribe.models.batch import Groups
-from parascribe.team import Team
 
 SHARPNESS = 40.0
 

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from parascribe.core.distributed import Team
 from parascribe.models.batch import Text
 from parascribe.models.interface import Taught
 from parascribe.models.length import LengthModel
 from parascribe.models.meg import MEG
-from parascribe.team import Team
 from parascribe.training.corpus import Batch
 from parascribe.training.matching import mismatch
 

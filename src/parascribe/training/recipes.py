@@ -8,8 +8,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from parascribe.errors import ParascribeError, UsageError, reason
-from parascribe.files import read_text
+from parascribe.core.errors import ParascribeError, UsageError, reason
+from parascribe.core.files import read_text
 from parascribe.models.settings import validated
 from parascribe.training.settings import Recipe
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from parascribe.data.vocabulary import EOS, Vocabulary
-from parascribe.decoding.paragraphs import Tokens
+from parascribe.generation.paragraphs import Tokens
 from parascribe.metrics.names import METRICS
 from parascribe.metrics.scorer import Scorer
 from parascribe.training.sources import Sample

@@ -12,8 +12,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from parascribe.errors import ParascribeError
-from parascribe.files import PARTIAL_SUFFIX, read_versioned_json, write_json, write_text
+from parascribe.core.errors import ParascribeError
+from parascribe.core.files import PARTIAL_SUFFIX, read_versioned_json, write_json, write_text
 from parascribe.models.settings import Settings, validated
 from parascribe.training.checkpoint import Position
 from parascribe.training.curves import plot_stages

@@ -6,16 +6,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from parascribe.decoding.options import DecodingOptions
-from parascribe.decoding.paragraphs import Decoder, Tokens
-from parascribe.decoding.rules import NEVER_WRITTEN
+from parascribe.captioners.writer import Writer
+from parascribe.core.distributed import Team
+from parascribe.generation.options import DecodingOptions
+from parascribe.generation.paragraphs import Decoder, Tokens
+from parascribe.generation.rules import NEVER_WRITTEN
 from parascribe.models.batch import Regions, Text
-from parascribe.team import Team
 from parascribe.training.corpus import Batch
 from parascribe.training.objectives import Figures, Objective
 from parascribe.training.reward import Reward
 from parascribe.training.settings import ScstStage
-from parascribe.writer import Writer
 
 
 class SelfCritical(Objective):

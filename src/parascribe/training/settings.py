@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from parascribe.decoding.options import DecodingOptions
+from parascribe.generation.options import DecodingOptions
 from parascribe.metrics.names import METRICS
 from parascribe.models.settings import NetworkSettings, Settings
 from parascribe.vision.spec import DEFAULT_ENCODER

@@ -6,14 +6,14 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TypeVar
 
+from parascribe.core.distributed import Team
+from parascribe.core.errors import ParascribeError, UsageError, some_of
+from parascribe.core.progress import log, track
 from parascribe.data.dataset import read_dataset, report_left_out, with_seeded_split
 from parascribe.data.folders import Walk
 from parascribe.data.formats import Item
 from parascribe.data.locate import PictureFinder
 from parascribe.data.text import join_captions, split_sentences
-from parascribe.errors import ParascribeError, UsageError, some_of
-from parascribe.progress import log, track
-from parascribe.team import Team
 from parascribe.training.settings import Recipe, Source
 from parascribe.vision.encoders import PictureEncoder, SentenceEncoder
 from parascribe.vision.extract import cache_pictures, cache_sentences

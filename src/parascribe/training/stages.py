@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import torch
 
-from parascribe.decoding.paragraphs import Tokens
+from parascribe.captioners.writer import Writer, WriterSettings
+from parascribe.core.distributed import Team
+from parascribe.core.streams import batched
+from parascribe.generation.paragraphs import Tokens
 from parascribe.models.batch import Regions
 from parascribe.models.pag import PaG
-from parascribe.streams import batched
-from parascribe.team import Team
 from parascribe.training.corpus import Corpus
 from parascribe.training.detection import Detection
 from parascribe.training.inherit import inherit
@@ -28,7 +29,6 @@ from parascribe.training.settings import StageName
 from parascribe.training.sources import Sample
 from parascribe.training.twin import Twin
 from parascribe.training.verification import Verification
-from parascribe.writer import Writer, WriterSettings
 
 if TYPE_CHECKING:
     from parascribe.training.reward import Reward

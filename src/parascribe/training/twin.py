@@ -5,9 +5,9 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
+from parascribe.core.distributed import Team
 from parascribe.models.batch import Groups
 from parascribe.models.critic import Critic
-from parascribe.team import Team
 from parascribe.training.corpus import Batch
 from parascribe.training.objectives import CrossEntropy, Figures
 from parascribe.training.settings import WriterStage

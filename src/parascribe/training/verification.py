@@ -7,15 +7,15 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
+from parascribe.core.distributed import Team
+from parascribe.core.streams import batched
 from parascribe.models.batch import Text
-from parascribe.models.verifier import PROTOTYPES, Verifier
-from parascribe.streams import batched
-from parascribe.team import Team
 from parascribe.training.corpus import Batch, Corpus, Example, some
 from parascribe.training.detection import Mentions
 from parascribe.training.fitting import k_means, logistic_regression
 from parascribe.training.lens import fit_lens
 from parascribe.training.objectives import Figures, Objective
+from parascribe.verification.verifier import PROTOTYPES, Verifier
 
 READER_WEIGHT = 100.0  # brings the reader's loss to the size of the detector's
 ODDEST = 0.005  # the share of held-out pictures

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from parascribe.files import cache_folder, digest, replacing, write_json
+from parascribe.core.files import cache_folder, digest, replacing, write_json
 
 FORMAT_VERSION = 1
 

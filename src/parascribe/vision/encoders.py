@@ -14,11 +14,11 @@ from PIL import Image
 from safetensors import SafetensorError
 from torch import Tensor
 
+from parascribe.core.errors import ParascribeError, UsageError, reason
+from parascribe.core.files import read_json
+from parascribe.core.hardware import DTYPES, pick_device, pick_precision
+from parascribe.core.hub import quiet_transformers
 from parascribe.data.pictures import LOADER_VERSION
-from parascribe.errors import ParascribeError, UsageError, reason
-from parascribe.files import read_json
-from parascribe.hardware import DTYPES, pick_device, pick_precision
-from parascribe.vision.hub import quiet_transformers
 from parascribe.vision.siglip import TextTower, VisionTower
 from parascribe.vision.spec import EncoderSpec
 

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from parascribe.core.errors import ParascribeError
+from parascribe.core.files import digest, file_digest
+from parascribe.core.progress import track
+from parascribe.core.streams import batched, in_background
 from parascribe.data.pictures import Picture, load_picture, name_of
-from parascribe.errors import ParascribeError
-from parascribe.files import digest, file_digest
-from parascribe.progress import track
-from parascribe.streams import batched, in_background
 from parascribe.vision.cache import FeatureCache
 from parascribe.vision.encoders import PictureEncoder, SentenceEncoder
 from parascribe.vision.imported import checked_regions

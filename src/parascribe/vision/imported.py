@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
+from parascribe.core.errors import ParascribeError, reason, some_of
+from parascribe.core.files import reading
 from parascribe.data.folders import Walk
 from parascribe.data.formats import plain_id
 from parascribe.data.locate import Names
-from parascribe.errors import ParascribeError, reason, some_of
-from parascribe.files import reading
 
 _NPZ_KEYS = ("feat", "features", "x", "arr_0")
 

@@ -13,7 +13,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from parascribe.hardware import fused
+from parascribe.core.hardware import fused
 
 SPREAD = 64  # channels that are rotated together
 NORMALISED_STEP = 5 / 127

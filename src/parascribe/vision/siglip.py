@@ -12,8 +12,8 @@ import torch.nn.functional as F
 from safetensors import safe_open
 from torch import Tensor
 
-from parascribe.files import read_json
-from parascribe.hardware import frozen_linear, has_onednn
+from parascribe.core.files import read_json
+from parascribe.core.hardware import frozen_linear, has_onednn
 from parascribe.vision import int8
 
 Layer = Callable[[Tensor], Tensor]

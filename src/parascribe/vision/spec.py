@@ -5,9 +5,9 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from parascribe.errors import ParascribeError
-from parascribe.files import file_digest, read_json
-from parascribe.vision.hub import cached, fetch
+from parascribe.core.errors import ParascribeError
+from parascribe.core.files import file_digest, read_json
+from parascribe.core.hub import cached, fetch
 
 DEFAULT_ENCODER = "google/siglip-base-patch16-224"
 _BUNDLED_REVISION = "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed"

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from parascribe.files import cache_folder, replacing
+from parascribe.core.files import cache_folder, replacing
+from parascribe.core.progress import log, progress
 from parascribe.metrics.ids import HashTable, find_all, hash_table, kernel, mix
 from parascribe.metrics.meteor.words import HASH_START, HASH_STEP, data_file
-from parascribe.progress import log, progress
 
 FORMAT_VERSION = 1
 LONGEST_PHRASE = 7

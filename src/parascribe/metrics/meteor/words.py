@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from snowballstemmer.english_stemmer import EnglishStemmer  # never PyStemmer's newer rules
 
-from parascribe.errors import ParascribeError
+from parascribe.core.errors import ParascribeError
 from parascribe.metrics.ids import Lexicon, kernel, starts_of
 
 _SUFFIX_CHANGES = [

@@ -1,0 +1,1 @@
+"""Everything that describes pictures, behind one interface; loading and model folders."""

@@ -1,0 +1,24 @@
+"""The pictures of a data set, as cases to describe."""
+
+from pathlib import Path
+
+from parascribe.captioners.base import Case
+from parascribe.data.dataset import read_dataset
+from parascribe.data.formats import Item
+from parascribe.data.locate import PictureFinder
+from parascribe.vision.imported import index_features
+
+
+def dataset_cases(
+    data: Path, split: str | None, images: Path | None, features: Path | None, errors: list[str]
+) -> list[tuple[Item, Case]]:
+    """Each item with its case. Those with a missing picture are named in `errors` instead."""
+    finder = index_features(features) if features else PictureFinder(data, images)
+    cases = []
+    for item in read_dataset(data, split):
+        found = [place for name in item.pictures if (place := finder.find(name))]
+        if found and len(found) == len(item.pictures):
+            cases.append((item, Case(found, item.id)))
+        else:
+            errors.append(f"{data}: the picture of {item.id} was not found")
+    return cases

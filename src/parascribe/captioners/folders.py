@@ -1,0 +1,64 @@
+"""Finding a model's folder and telling models apart, without importing torch."""
+
+from pathlib import Path
+
+from parascribe.core.errors import ParascribeError
+from parascribe.core.files import digest, file_digest
+from parascribe.core.hub import cached, download
+
+SETTINGS, VOCABULARY, WEIGHTS = MODEL_FILES = (
+    "model.json",
+    "vocabulary.json",
+    "weights.safetensors",
+)
+BUNDLED = Path(__file__).parent.parent / "bundled"
+FIRST_BUNDLED = "f7074b983962033152b57960e1cab70d29581c6cfe843c27a7a77f21b667489d"  # fingerprint
+_TRANSFORMERS_FILES = [
+    ("config.json", "model.safetensors"),
+    ("config.json", "model.safetensors.index.json"),
+]
+
+
+def find_model(name: str | Path | None) -> Path:
+    """The folder of the bundled model, of a model on disk, or of one on the hub."""
+    if name is None or (name == "bundled" and not Path(name).is_dir()):
+        return BUNDLED
+    folder = Path(name)
+    if not folder.is_dir():
+        # Only "owner/name" can be on the hub; a mistyped path must not be sent there.
+        if (
+            isinstance(name, Path)
+            or len(folder.parts) != 2
+            or folder.parent.exists()
+            or name[0] in ".~"
+        ):
+            raise ParascribeError(f"{name}: no such model folder")
+        found = (cached(name, None, files) for files in (MODEL_FILES, *_TRANSFORMERS_FILES))
+        folder = next(filter(None, found), None) or download(name, None)
+    if (folder / "run.json").exists() and not (folder / SETTINGS).exists():
+        raise ParascribeError(f"{name}: training has not finished; run `parascribe train` again")
+    if not ((folder / SETTINGS).exists() or (folder / "config.json").exists()):
+        raise ParascribeError(f"{name}: not a model; it has no {SETTINGS}")
+    return folder
+
+
+def is_ours(folder: Path) -> bool:
+    """Whether parascribe trained it; otherwise it is for transformers to load."""
+    return (folder / SETTINGS).exists()
+
+
+def identity(folder: Path) -> str:
+    """What results files and indexes know a model by. It lasts when the bundled one improves."""
+    return FIRST_BUNDLED if folder == BUNDLED else fingerprint(folder)
+
+
+def fingerprint(folder: Path) -> str:
+    if is_ours(folder):
+        return digest([file_digest(folder / name) for name in MODEL_FILES])
+    # Gigabytes are too slow to hash. A hub snapshot's files resolve to their hashes anyway.
+    files = [file.resolve() for file in sorted(folder.glob("*.safetensors"))]
+    stamps = [
+        (f.name, f.stat().st_size, f.stat().st_mtime_ns * (f.parent == folder.resolve()))
+        for f in files
+    ]
+    return digest(file_digest(folder / "config.json"), stamps)

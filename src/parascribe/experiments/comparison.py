@@ -1,0 +1,109 @@
+"""Training several recipes on one data set, and testing them side by side.
+
+OUTPUT/runs/ENTRY/     each entry's run, with its test paragraphs in test.json
+OUTPUT/comparison.md   the table and sample paragraphs; .json has the figures; curves.png
+"""
+
+import re
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from parascribe.captioners.folders import WEIGHTS
+from parascribe.captioners.storage import load_writer
+from parascribe.core.description import paragraph_of
+from parascribe.core.distributed import Team
+from parascribe.core.errors import ParascribeError, UsageError
+from parascribe.core.files import digest, file_digest, read_json, write_json
+from parascribe.core.progress import log
+from parascribe.core.streams import batched
+from parascribe.experiments.comparison_report import Outcome, write_report
+from parascribe.training.chain import train
+from parascribe.training.recipes import load_recipe, parse_assignments
+from parascribe.training.sources import Sample, SampleReader
+
+FORMAT_VERSION = 1
+TEST_BATCH = 64
+
+
+def compare(
+    data: str | Path,
+    entries: Sequence[str],
+    output: str | Path,
+    settings: Mapping[str, Any] | None = None,
+) -> str | None:
+    """Train each entry ("recipe" or "recipe:key=value,...") and return the table.
+
+    Finished entries are skipped, and a stage that two entries share is trained once.
+    """
+    output, shared = (
+        Path(output),
+        {"data.path": str(data), "data.test_share": 0.1, **(settings or {})},
+    )
+    plans = {entry: _plan(entry, shared) for entry in entries}
+    recipes = [load_recipe(*plan) for plan in plans.values()]  # every mistake, before any training
+    if any(recipe.data != recipes[0].data for recipe in recipes):
+        raise UsageError("all entries must read the data the same way; give data settings by --set")
+    team, outcomes = Team(recipes[0].device, recipes[0].precision), []
+    tests: dict[str, tuple[list[Sample], list[str]]] = {}
+    for (entry, (name, changes)), recipe in zip(plans.items(), recipes, strict=True):
+        if (key := recipe.vision.model_dump_json()) not in tests:
+            tests[key] = _test_split(SampleReader(recipe.model_copy(update={"extra": {}}), team))
+        samples, training_texts = tests[key]
+        folder = output / "runs" / re.sub(r"[^\w.=-]+", "_", entry).lstrip(".")
+        stamp = digest(recipe.model_dump(), training_texts, [(s.id, str(s.files)) for s in samples])
+        if (outcome := _finished(folder, stamp)) is None:
+            log.info("== %s", entry)
+            others = sorted(path.parent for path in output.glob("runs/*/run.json"))
+            run = train(data, folder, name, settings=changes, borrow_from=others)
+            histories = {stage: position.history for stage, position in run.stages.items()}
+            outcome = team.by_leader(lambda: _test(entry, folder, samples, histories, stamp, team))  # noqa: B023
+        outcomes.append(outcome)
+    return write_report(outcomes, samples, training_texts, output) if team.leads else None
+
+
+def _plan(entry: str, shared: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+    name, _, changes = entry.rpartition(":") if "=" in entry else (entry, "", "")
+    assignments = re.split(r",(?=[\w.]+=)", changes) if changes else []
+    return name, {**shared, **parse_assignments(assignments)}
+
+
+def _test_split(reader: SampleReader) -> tuple[list[Sample], list[str]]:
+    samples = reader.read(["train", "test"])
+    test = [sample for sample in samples if sample.split == "test" and not sample.text_only]
+    if not test:
+        raise ParascribeError(f"{reader.recipe.data.path}: has no test pictures")
+    return test, [sample.texts[0] for sample in samples if sample.split == "train"]
+
+
+def _finished(folder: Path, stamp: str) -> Outcome | None:
+    if not ((folder / "test.json").exists() and (folder / WEIGHTS).exists()):
+        return None
+    stored = read_json(folder / "test.json")
+    current = stored.pop("made_from") == [stamp, file_digest(folder / WEIGHTS)]
+    return Outcome(**stored) if current and stored.pop("format") == FORMAT_VERSION else None
+
+
+def _test(
+    entry: str,
+    folder: Path,
+    samples: Sequence[Sample],
+    histories: dict[str, Any],
+    stamp: str,
+    team: Team,
+) -> Outcome:
+    writer = load_writer(folder).to(team.device)
+    decoder, paragraphs, seconds = writer.decoder(writer.settings.decoding), [], 0.0
+    for part in batched(samples, TEST_BATCH):
+        inputs = [writer.space.of_pictures([file.load() for file in s.files]) for s in part]
+        started = time.perf_counter()
+        paragraphs += [paragraph_of(sentences) for sentences in writer.write(inputs, decoder)]
+        seconds += time.perf_counter() - started
+    parameters = sum(parameter.numel() for parameter in writer.network.parameters())
+    outcome = Outcome(entry, parameters, len(samples) / seconds, histories, paragraphs)
+    made_from = [stamp, file_digest(folder / WEIGHTS)]
+    write_json(
+        folder / "test.json", {"format": FORMAT_VERSION, "made_from": made_from, **vars(outcome)}
+    )
+    return outcome

@@ -1,0 +1,162 @@
+"""How often each method finds a paragraph's own picture in a gallery."""
+
+import textwrap
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from parascribe.captioners.base import Case
+from parascribe.captioners.trained import Model
+from parascribe.core.description import paragraph_of
+from parascribe.core.errors import ParascribeError
+from parascribe.core.plots import save
+from parascribe.core.progress import log, track
+from parascribe.core.streams import batched
+from parascribe.core.tables import table
+from parascribe.data.folders import Walk
+from parascribe.data.pictures import load_picture
+from parascribe.experiments.study import BATCH, Study, as_published, look_with_cache
+from parascribe.retrieval.entries import sentence_codes
+from parascribe.retrieval.likeness import Likeness
+from parascribe.retrieval.paper_methods import EncodingMethod, TextMethod
+from parascribe.vision.space import unit
+
+CUTOFFS = (1, 5, 10, 15, 20, 50, 100)
+SAMPLES = 3
+
+
+@dataclass(frozen=True)
+class Retrieval:
+    queries: list[str]
+    pictures: list[str]  # the gallery; query i's own picture is picture i
+    ranks: dict[str, np.ndarray]  # of each query's own picture, from 1
+    best: dict[str, list[list[str]]]  # the top three for the first few queries
+
+    def hit_rates(self) -> dict[str, dict[int, float]]:
+        return {
+            name: {k: float((ranks <= k).mean()) for k in CUTOFFS}
+            for name, ranks in self.ranks.items()
+        }
+
+    def table(self) -> str:
+        rows = [
+            [name, *(f"{100 * rate:.1f}" for rate in rates.values())]
+            for name, rates in self.hit_rates().items()
+        ]
+        lines = [
+            table([["% found in the top", *map(str, CUTOFFS)], *rows]),
+            f"\n{len(self.queries):,} queries, {len(self.pictures):,} pictures.",
+        ]
+        for index, query in enumerate(self.queries[:SAMPLES]):
+            lines.append(f"\n{' '.join(query.split())}\n  its own: {self.pictures[index]}")
+            lines += [f"  {name}: {', '.join(best[index])}" for name, best in self.best.items()]
+        return "\n".join(lines)
+
+    def plot(self, path: Path) -> None:
+        """For the first few queries: the right picture, and each method's top three."""
+        from matplotlib.figure import Figure
+
+        shown = range(min(SAMPLES, len(self.queries)))
+        figure = Figure(
+            figsize=(1.1 * (1 + 3 * len(self.best)), 1.75 * len(shown)), layout="constrained"
+        )
+        for index, strip in zip(
+            shown, figure.subfigures(len(shown), 1, squeeze=False)[:, 0], strict=True
+        ):
+            strip.suptitle(
+                textwrap.shorten(self.queries[index], 170, placeholder=" …"),
+                size=8,
+                parse_math=False,
+            )
+            cells = [("its own", self.pictures[index])]
+            cells += [
+                (f"{name} {n}", p)
+                for name, best in self.best.items()
+                for n, p in enumerate(best[index], 1)
+            ]
+            for axes, (label, picture) in zip(strip.subplots(1, len(cells)), cells, strict=True):
+                with suppress(ParascribeError):  # precomputed features have no picture
+                    axes.imshow(load_picture(picture, 128))
+                axes.set_title(
+                    label, size=6, color="green" if picture == self.pictures[index] else "black"
+                )
+                axes.set_axis_off()
+        save(figure, path)
+
+
+def measure_retrieval(
+    study: Study,
+    gallery: Sequence[Path] = (),
+    size: int | None = None,
+    others: Sequence[Model] = (),
+) -> Retrieval:
+    """The gallery is the study's pictures and then those in `gallery`, up to `size` in all.
+
+    `others` are further models, whose paragraphs the text method is also tried with.
+    """
+    model, queries = study.model, [item.texts[0] for item in study.items]
+    own = {Path(picture).resolve() for picture in study.pictures}
+    paths = [
+        p for p in Walk().pictures(gallery, model.reads_features) if Path(p).resolve() not in own
+    ]
+    paths = paths[: max(0, size - len(queries))] if size else paths
+    pictures, raw = list(study.pictures), list(study.raw)
+    for path, seen in zip(paths, look_with_cache(model, [Case([p]) for p in paths]), strict=True):
+        if isinstance(seen, ParascribeError):
+            log.error("%s", seen)
+            study.errors.append(str(seen))
+        else:
+            pictures.append(path)
+            raw.append(seen)
+
+    scores: dict[str, np.ndarray] = {}
+    if model.encoder is not None and (likeness := Likeness(model)).reads_text:
+        regions = unit(np.stack([views[0] for views in raw]))
+        vectors = likeness.vectors(regions)
+        read = map(likeness.of_text, track(queries, "Reading the queries", len(queries)))
+        scores["default"] = np.stack([vectors @ q.probe + q.region_bonus(regions) for q in read])
+    for describer in (model, *others):
+        if (describer.writer.settings.encoder, describer.writer.settings.feature_width) != (
+            model.writer.settings.encoder,
+            model.writer.settings.feature_width,
+        ):
+            raise ParascribeError(f"{describer.folder}: has another encoder than {model.folder}")
+        paragraphs, codes = _describe(describer, raw)
+        text = TextMethod(paragraphs)
+        name = "text" if describer is model else f"text, {describer.folder.name}"
+        scores[name] = np.stack(list(map(text.scores, queries)))
+        if describer is model and model.writer.meg is not None:
+            scores["encoding"] = np.stack(
+                list(map(EncodingMethod(model.writer, codes).scores, queries))
+            )
+
+    by_name = np.argsort(pictures)  # ties go by name, never in favour of the right picture
+    orders = {
+        name: by_name[np.argsort(-s[:, by_name], 1, kind="stable")] for name, s in scores.items()
+    }
+    return Retrieval(
+        queries,
+        pictures,
+        {
+            name: (order == np.arange(len(queries))[:, None]).argmax(1) + 1
+            for name, order in orders.items()
+        },
+        {
+            name: [[pictures[i] for i in row[:3]] for row in order[:SAMPLES]]
+            for name, order in orders.items()
+        },
+    )
+
+
+def _describe(model: Model, raw: Sequence[list[np.ndarray]]) -> tuple[list[str], list[np.ndarray]]:
+    writer, paragraphs, codes = model.writer, list[str](), []
+    decoder = writer.decoder(as_published(model))
+    for part in batched(track(raw, "Describing the gallery", len(raw)), BATCH):
+        inputs = [writer.space.of_pictures(views) for views in part]
+        written = writer.write(inputs, decoder)
+        paragraphs += map(paragraph_of, written)
+        codes += sentence_codes(writer, inputs, [len(sentences) for sentences in written])
+    return paragraphs, codes

@@ -1,0 +1,154 @@
+"""Rules that adjust the next word's log-probabilities in place, each row by its own text."""
+
+import math
+import re
+from dataclasses import dataclass
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from parascribe.data.vocabulary import BOS, EOS, FIRST_WORD, PAD, UNK, Vocabulary
+from parascribe.generation.options import DecodingOptions
+
+NEVER_WRITTEN = [PAD, BOS, UNK]
+# Finite, so that a row on which every word is ruled out still picks the least bad one.
+RULED_OUT = -1e4
+
+
+@dataclass
+class Written:
+    """Each row's text so far."""
+
+    pictures: Tensor  # (rows,) which picture of the batch the row is about
+    earlier: Tensor  # (rows, sentences, N) finished sentences, with at least one <pad> each
+    current: Tensor  # (rows, t)
+
+    def select(self, rows: Tensor) -> "Written":
+        return Written(self.pictures[rows], self.earlier[rows], self.current[rows])
+
+    def then(self, tokens: Tensor) -> "Written":
+        return Written(self.pictures, self.earlier, torch.cat([self.current, tokens[:, None]], 1))
+
+
+class Rule(Protocol):
+    def __call__(self, scores: Tensor, written: Written) -> None: ...
+
+
+class RealWords:
+    """No special token is ever written, and a sentence begins with a word."""
+
+    def __init__(self, vocabulary: Vocabulary, device: torch.device) -> None:
+        self.not_words = ~torch.tensor(vocabulary.counts_as_word, device=device)
+
+    def __call__(self, scores: Tensor, written: Written) -> None:
+        scores[:, NEVER_WRITTEN] = -torch.inf
+        if written.current.shape[1] == 0:
+            scores.masked_fill_(self.not_words, -torch.inf)
+
+
+class TrigramPenalty:
+    """Completing a trigram costs beta ln 2 for each time that the paragraph already has it."""
+
+    def __init__(self, beta: float) -> None:
+        self.cost = beta * math.log(2)
+
+    def __call__(self, scores: Tensor, written: Written) -> None:
+        if written.current.shape[1] < 2:
+            return
+        text = torch.cat([written.earlier.flatten(1), written.current], 1)
+        follows = text[:, 2:]
+        seen = (text[:, :-2] == text[:, -2:-1]) & (text[:, 1:-1] == text[:, -1:])
+        scores.scatter_add_(1, follows, (seen & (follows >= FIRST_WORD)) * -self.cost)
+
+
+class CleanEnding:
+    """A sentence cannot stop on a word that the training text does not stop on."""
+
+    def __init__(self, vocabulary: Vocabulary, device: torch.device) -> None:
+        self.cost = torch.tensor(vocabulary.dangles, device=device) * RULED_OUT
+
+    def __call__(self, scores: Tensor, written: Written) -> None:
+        if written.current.shape[1]:
+            scores[:, EOS] += self.cost[written.current[:, -1]]
+
+
+class NoEcho:
+    """No content word comes twice in one sentence, in the singular or the plural."""
+
+    def __init__(self, vocabulary: Vocabulary, device: torch.device) -> None:
+        self.forms = torch.tensor(vocabulary.forms, device=device)
+
+    def __call__(self, scores: Tensor, written: Written) -> None:
+        used = self.forms[written.current].flatten(1)
+        scores.scatter_add_(1, used, torch.full_like(used, RULED_OUT, dtype=scores.dtype))
+
+
+class Forbidden:
+    """The last word of a forbidden phrase cannot follow the rest of it."""
+
+    def __init__(
+        self, phrases: list[list[str]], vocabulary: Vocabulary, device: torch.device
+    ) -> None:
+        ids = vocabulary.ids
+        known = [
+            [ids[word] for word in words] for words in phrases if all(word in ids for word in words)
+        ]
+        banned = {words[0] for words in phrases if len(words) == 1}
+        # "dog" rules out "dog-shaped" too.
+        self.words = [i for word, i in ids.items() if banned & {word, *re.split("[-/]", word)}]
+        self.phrases = [torch.tensor(phrase, device=device) for phrase in known if len(phrase) > 1]
+
+    def __call__(self, scores: Tensor, written: Written) -> None:
+        scores[:, self.words] += 10 * RULED_OUT
+        for phrase in self.phrases:
+            if written.current.shape[1] >= len(phrase) - 1:
+                begun = (written.current[:, 1 - len(phrase) :] == phrase[:-1]).all(1)
+                scores[:, phrase[-1]] += begun * 10 * RULED_OUT
+
+
+class Opening:
+    """The first sentence begins with the given tokens, whatever the other rules say."""
+
+    def __init__(self, tokens: list[int]) -> None:
+        self.tokens = tokens
+
+    def __call__(self, scores: Tensor, written: Written) -> None:
+        if not written.earlier.shape[1] and (place := written.current.shape[1]) < len(self.tokens):
+            scores.fill_(-torch.inf)[:, self.tokens[place]] = 0
+
+
+class Bias:
+    """Each picture's own preference among the words: (pictures, C)."""
+
+    def __init__(self, bias: Tensor) -> None:
+        self.bias = bias
+
+    def __call__(self, scores: Tensor, written: Written) -> None:
+        scores += self.bias.index_select(0, written.pictures)
+
+
+class NoThirdTime:
+    """A model stuck on one sentence may not end it again, so a paragraph can always grow."""
+
+    def __call__(self, scores: Tensor, written: Written) -> None:
+        length = written.current.shape[1]
+        if written.earlier.shape[1] >= 2:
+            same = (written.earlier[:, :, :length] == written.current[:, None]).all(-1)
+            times = (same & (written.earlier[:, :, length] == EOS)).sum(1)
+            scores[:, EOS] += (times >= 2) * RULED_OUT
+
+
+def rules_for(options: DecodingOptions, vocabulary: Vocabulary, device: torch.device) -> list[Rule]:
+    rules: list[Rule] = [RealWords(vocabulary, device)]
+    if options.trigram_penalty:
+        rules.append(TrigramPenalty(options.trigram_penalty))
+    if options.clean_endings:
+        rules.append(CleanEnding(vocabulary, device))
+    if options.no_echo:
+        rules.append(NoEcho(vocabulary, device))
+    if options.distinct_sentences and options.has_length:
+        rules.append(NoThirdTime())
+    if options.forbid:
+        rules.append(Forbidden(options.forbidden, vocabulary, device))
+    return rules

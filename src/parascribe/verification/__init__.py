@@ -1,0 +1,1 @@
+"""Checking sentences against a picture, and choosing a paragraph from them."""

@@ -1,0 +1,146 @@
+"""From many drawn sentences to one paragraph: likely, informative, and not at odds with itself."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from parascribe.data.vocabulary import FIRST_WORD, Vocabulary
+from parascribe.generation.paragraphs import Length, Tokens
+from parascribe.verification.habits import PRONOUNS, Habits
+
+# What each is worth beside a sentence's confidence.
+NEW_WORD = 0.15  # times the chance that a paragraph about this picture has it
+WORD = 0.03  # but not in the opening sentence, where a mistake costs most
+COMMON = 0.03  # times the logarithm of its share
+OLD_WORD = 0.8  # in full if the training text never repeats it, and not at all if OFTEN
+OFTEN = 0.3
+REPEATED_TRIGRAM = 0.15
+PARAPHRASE = 2.0  # for each unit of cosine to a chosen sentence, past NEAR
+NEAR = 0.7
+OVERSHOOT = 0.02  # for each word past the length
+LAST_RESORT = 10.0
+WORTH_SAYING = 0.05
+
+TAKES_AN, TAKES_A = re.compile("[ai]|e(?![uw])|o(?!n)"), re.compile("[b-dfgj-np-tvwyz][a-z]")
+
+
+@dataclass
+class Candidates:
+    """One picture's distinct sentences."""
+
+    tokens: list[Tokens]
+    places: np.ndarray  # where in a draft each came most often, from 0
+    shares: np.ndarray  # of the drafts that have each
+    words: np.ndarray
+    confidence: np.ndarray
+    vectors: np.ndarray
+    chances: np.ndarray  # (C,)
+
+
+class Chooser:
+    def __init__(self, vocabulary: Vocabulary, habits: Habits, is_colour: np.ndarray) -> None:
+        self.is_colour = is_colour
+        self.is_topic = np.array(vocabulary.is_content) & ~is_colour
+        self.stems = np.array(vocabulary.forms)[:, 0]  # "zebras" is "zebra"
+        self.article, self.conjunction = (vocabulary.ids.get(word, -1) for word in ("the", "and"))
+        # 1 for "an" and the words that take it, and -1 for "a" and its words
+        self.articles = np.array([{"an": 1, "a": -1}.get(word, 0) for word in vocabulary.ids])
+        self.initials = np.array(
+            [bool(TAKES_AN.match(word)) - bool(TAKES_A.match(word)) for word in vocabulary.tokens]
+        ) * (self.article >= 0)
+        self.pronouns = [vocabulary.ids.get(word, -1) for word in PRONOUNS]
+        self.repeated, self.refers_back, self.introduces = (
+            part.cpu().numpy() for part in (habits.repeated, habits.refers_back, habits.introduces)
+        )
+
+    def choose(self, found: Candidates, length: Length, least: float, drops: bool) -> list[int]:
+        """The sentences in reading order. With `drops` it stops at the first not worth saying."""
+        table = _padded(found.tokens)
+        stems = np.where(self.is_topic[table], self.stems[table], 0)
+        trigrams = (table[:, :-2] << 40) + (table[:, 1:-1] << 20) + table[:, 2:]
+        is_trigram = table[:, 2:] >= FIRST_WORD
+        painted = self._painted(table, stems)
+        is_definite = np.pad(table[:, :-1] == self.article, ((0, 0), (1, 0)))
+        staleness = (1 - self.repeated[is_definite.astype(int), table] / OFTEN).clip(0)
+        said, said_stems, has_colour = np.zeros((3, len(self.stems)), bool)
+        merit = found.confidence + WORD * found.words * (found.places > 0)
+        merit += COMMON * np.log(found.shares)
+        merit -= LAST_RESORT * ((found.confidence < least) + 2 * self._is_garbled(table))
+        nearest, order, words = np.zeros(len(table)), dict[int, float](), 0
+        while len(order) < len(table) and not length.is_reached(len(order), words):
+            new, old = (stems > 0) & ~said_stems[stems], (stems > 0) & said_stems[stems]
+            # A second colour for one thing either repeats the first or contradicts it.
+            repaints = ((painted > 0) & has_colour[painted]).any(1)
+            says_nothing = ~new.any(1) & ~painted.any(1)
+            gains = (
+                merit
+                + NEW_WORD * (new * found.chances[table]).sum(1)
+                - OLD_WORD * (old * staleness).sum(1)
+                - REPEATED_TRIGRAM * (np.isin(trigrams, trigrams[list(order)]) & is_trigram).sum(1)
+                - PARAPHRASE * np.maximum(0, nearest - NEAR)
+                - LAST_RESORT * (repaints | says_nothing | self._lacks_introduction(table, said))
+            )
+            if length.unit == "words":
+                gains -= OVERSHOOT * np.maximum(0, words + found.words - length.amount - 2)
+            if order:
+                gains -= 10 * LAST_RESORT * (found.places == 0)
+                gains[list(order)] = -np.inf
+            else:  # the main subject comes first
+                gains += 10 * LAST_RESORT * (found.places == 0)
+            best = int(gains.argmax())
+            if drops and order and gains[best] < WORTH_SAYING:
+                break
+            order[best] = self._place(best, found, table, order)
+            said[table[best]] = said_stems[stems[best]] = has_colour[painted[best]] = True
+            nearest = np.maximum(nearest, found.vectors @ found.vectors[best])
+            words += found.words[best]
+        return sorted(order, key=order.__getitem__)
+
+    def _painted(self, table: np.ndarray, stems: np.ndarray) -> np.ndarray:
+        """At each colour, the thing that has it: the noun that follows, or else the subject."""
+        is_colour, painted = self.is_colour[table], np.zeros_like(table)
+        subjects = stems[np.arange(len(table)), (stems > 0).argmax(1)]
+        for place in reversed(range(table.shape[1] - 1)):
+            thing = np.maximum(stems[:, place + 1], painted[:, place + 1])
+            if place + 2 < table.shape[1]:  # "a brown and white dog"
+                thing += (table[:, place + 1] == self.conjunction) * painted[:, place + 2]
+            painted[:, place] = is_colour[:, place] * np.where(thing, thing, subjects)
+        return painted
+
+    def _named(self, table: np.ndarray) -> np.ndarray:
+        """The words that take something as known, and <pad> in place of the others."""
+        after = table[..., 1:]
+        return after * ((table[..., :-1] == self.article) & self.refers_back[after])
+
+    def _is_garbled(self, table: np.ndarray) -> np.ndarray:
+        """As in "a elephant", or "he has a bat in her hand"."""
+        he, his, she, her = ((table == pronoun).any(1) for pronoun in self.pronouns)
+        clashes = self.articles[table[:, :-1]] * self.initials[table[:, 1:]] < 0
+        return clashes.any(1) | (he | his) & (she | her)
+
+    def _lacks_introduction(self, table: np.ndarray, said: np.ndarray) -> np.ndarray:
+        named = self._named(table)
+        lacks = ((named > 0) & ~said[named]).any(1) & said.any()
+        for pronoun, introducers in zip(self.pronouns, self.introduces, strict=True):
+            if not (introducers & said).any():
+                lacks |= (table == pronoun).any(1) & ~introducers[table].any(1)
+        return lacks
+
+    def _place(
+        self, row: int, found: Candidates, table: np.ndarray, order: dict[int, float]
+    ) -> float:
+        """Where the writer had it, but after whatever introduces the things that it names."""
+        firsts = [
+            min((place for other, place in order.items() if word in found.tokens[other]), default=0)
+            for word in self._named(table[row])
+            if word
+        ]
+        own = found.places[row] or np.inf  # a second opening comes only as a last resort
+        return max([own, *firsts]) + 0.001 * len(order) if order else 0
+
+
+def _padded(sentences: Sequence[Tokens]) -> np.ndarray:
+    longest = max(3, *map(len, sentences))
+    return np.array([sentence + (0,) * (longest - len(sentence)) for sentence in sentences])
