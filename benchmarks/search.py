@@ -30,26 +30,26 @@ def quality(data: str) -> None:
     from parascribe.captioners.trained import Model
     from parascribe.data.text import join_captions
     from parascribe.experiments.study import Study
-    from parascribe.retrieval.likeness import Likeness
+    from parascribe.retrieval.embedder import Embedder
     from parascribe.vision.encoders import SentenceEncoder
     from parascribe.vision.extract import cache_sentences
 
     study = Study.of(Model(), Path(data), "test")
-    likeness, reader = Likeness(study.model), SentenceEncoder(study.model.encoder.spec)
+    embedder, reader = Embedder(), SentenceEncoder(study.model.encoder.spec)
     regions = unit(np.stack([views[0] for views in study.raw]))
-    vectors = likeness.vectors(regions)
+    vectors = embedder.vectors(regions)
 
     def encode(texts):  # through the cache, so that each text is read once for all methods
         return np.stack([np.load(file) for file in cache_sentences(reader, texts)]).astype(
             np.float32
         )
 
-    likeness._reader = type("Cached", (), {"encode": staticmethod(encode)})
+    embedder._reader = type("Cached", (), {"encode": staticmethod(encode)})
     for name, texts in {
         "one caption": [item.texts[0] for item in study.items],
         "five joined": [join_captions(item.texts) for item in study.items],
     }.items():
-        queries = list(map(likeness.of_text, texts))
+        queries = list(map(embedder.of_text, texts))
         mean = np.concatenate([query.sentences for query in queries]).mean(0)
         methods = {
             "default": [vectors @ query.probe + query.region_bonus(regions) for query in queries],
@@ -77,7 +77,7 @@ def quality(data: str) -> None:
 
 
 def rank_synthetic(folder: str) -> None:
-    from parascribe.retrieval.likeness import Query
+    from parascribe.retrieval.embedder import Query
     from parascribe.retrieval.searching import Index
 
     index, random, seconds = Index(folder), np.random.default_rng(1), []

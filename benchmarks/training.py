@@ -13,11 +13,11 @@ import numpy as np
 import torch
 from common import PARASCRIBE, name_the_machine, report, run
 
-from parascribe.core.distributed import Team
+from parascribe.core.distributed import Distributed
 from parascribe.data.dataset import read_dataset
 from parascribe.data.vocabulary import PAD
 from parascribe.generation.paragraphs import Decoder, Length
-from parascribe.models.batch import Text
+from parascribe.models.batch import TextBatch
 from parascribe.models.interface import ParagraphModel
 from parascribe.training.corpus import Corpus
 from parascribe.training.loop import Loop
@@ -39,8 +39,8 @@ def make_data(folder: Path, texts: list[str], regions: int, width: int) -> dict[
 
 
 def prepare(recipe: str, stage: str, settings: dict) -> tuple[Stages, Loop]:
-    team = Team()
-    stages = Stages(corpus := Corpus(load_recipe(recipe, settings), team), team)
+    dist = Distributed()
+    stages = Stages(corpus := Corpus(load_recipe(recipe, settings), dist), dist)
     return stages, Loop(stages.job(stage), corpus, Path("unused"), "")
 
 
@@ -79,7 +79,7 @@ class Recomputing(ParagraphModel):
     def step(self, sentence, tokens):
         words = torch.cat([sentence["words"], tokens[:, None]], 1)  # <bos> first
         rows = zip(sentence["row"].tolist(), words.tolist(), strict=True)
-        text = Text.of([[*self.done[row], [*so_far[1:], PAD]] for row, so_far in rows])
+        text = TextBatch.of([[*self.done[row], [*so_far[1:], PAD]] for row, so_far in rows])
         taught = self.network(self.regions[sentence["row"]], text)
         last = text.tokens_by_paragraph.sizes.cumsum(0) - 1
         return taught.output(taught.features[last]), {**sentence, "words": words}
@@ -93,23 +93,25 @@ def paracnn(settings: dict) -> None:
     def padded_batch(*arguments):
         batch = real_batch(*arguments)
         rows = [[*example.sentences, *[[]] * 6][:6] for example in batch.examples]
-        batch.text = Text.of([[[*sentence, *[PAD] * 30][:30] for sentence in row] for row in rows])
+        batch.text = TextBatch.of(
+            [[[*sentence, *[PAD] * 30][:30] for sentence in row] for row in rows]
+        )
         return batch
 
-    trained = {name: value.clone() for name, value in stages.writer.network.state_dict().items()}
+    trained = {name: value.clone() for name, value in stages.captioner.network.state_dict().items()}
     corpus.batch = padded_batch
     padded = rate(loop, batches[:18])
     report(
-        f"ParaCNN training, {len(corpus.vocabulary):,} words, {stages.team.precision}",
+        f"ParaCNN training, {len(corpus.vocabulary):,} words, {stages.dist.precision}",
         packed,
         "a second",
     )
     report("  padded to 6 x 30", padded, "a second")
     report("  times as fast", packed / padded, "x", at_least=2)
 
-    network, options = stages.writer.network.eval(), stages.writer.settings.decoding
+    network, options = stages.captioner.network.eval(), stages.captioner.settings.decoding
     network.load_state_dict(trained)
-    regions = real_batch(corpus.val[:64], 0, stages.team.device).regions
+    regions = real_batch(corpus.val[:64], 0, stages.dist.device).regions
     texts, seconds = [], []
     for model in (network, Recomputing(network, regions)):
         started = time.perf_counter()

@@ -64,7 +64,7 @@ def trained(tmp_path_factory, pictures, tiny):
 
 @pytest.fixture(scope="session")
 def verifying(pictures, tmp_path_factory):
-    """The settings of a grounded model with a verifier, a judge and codes for search."""
+    """The settings of a grounded model with a verifier, verdicts and codes for search."""
     rows = [
         f"{file.name},{text},{true and file.name.startswith(colour)}\n"
         for file in sorted(pictures.glob("*.png"))

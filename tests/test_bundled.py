@@ -1,5 +1,7 @@
 """The model that ships, on real pixels."""
 
+import re
+
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
@@ -18,12 +20,13 @@ def model():
 
 def test_fits_in_25_megabytes_with_megs_encoder(model):
     assert sum(file.stat().st_size for file in BUNDLED.iterdir()) <= 25_000_000
-    assert model.writer.meg is not None
+    assert model.captioner.meg is not None
 
 
 def test_describes_photos_the_same_alone_and_in_a_batch(model):
     photos = [EXAMPLES / "cat.jpg", EXAMPLES / "coffee.jpg"]
     cat, coffee = model.describe_many(photos)
+    assert re.fullmatch("bundled [0-9a-f]{8}", cat.author) and cat.author == model.author
     assert "cat" in cat.sentences[0].text and "cup" in coffee.paragraph
     assert [cat.paragraph, coffee.paragraph] == [
         model.describe(photo).paragraph for photo in photos

@@ -7,7 +7,7 @@ from toys import COLOURS, TINY, picture_of
 
 import parascribe
 from parascribe.captioners.folders import BUNDLED
-from parascribe.captioners.storage import load_writer
+from parascribe.captioners.storage import load_captioner
 from parascribe.training.recipes import recipe_names
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
@@ -49,7 +49,7 @@ def test_a_verified_model_is_trained_and_searched(pictures, tiny, verifying, tmp
 
 
 def test_the_bundled_writer_agrees_with_a_cpu():
-    cpu, cuda = load_writer(BUNDLED), load_writer(BUNDLED).cuda()
+    cpu, cuda = load_captioner(BUNDLED), load_captioner(BUNDLED).cuda()
     kinds = cpu.verifier.prototypes[:32].numpy()
     inputs = [cpu.space.of_centred(np.tile(kind, (10, 1))) for kind in kinds]
     ours, theirs = (w.write(inputs, w.decoder(w.settings.decoding)) for w in (cpu, cuda))

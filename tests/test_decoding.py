@@ -8,7 +8,7 @@ from parascribe.data.vocabulary import BOS, EOS, FIRST_WORD, PAD, UNK
 from parascribe.generation.options import DecodingOptions
 from parascribe.generation.paragraphs import Decoder, Length
 from parascribe.generation.rules import NEVER_WRITTEN, TrigramPenalty, Written
-from parascribe.models.batch import Text
+from parascribe.models.batch import TextBatch
 from parascribe.models.interface import ParagraphModel
 
 PLAIN = {"trigram_penalty": 0, "distinct_sentences": False, "clean_endings": False}
@@ -124,7 +124,7 @@ def test_a_paragraph_does_not_depend_on_its_batch(variant, method):
 def test_greedy_output_is_what_teacher_forcing_would_choose(variant):
     model, regions = network(variant), some_regions()
     decoder = Decoder(model, VOCABULARY, DecodingOptions(max_sentence_tokens=8, **PLAIN))
-    text = Text.of(decoder.write(regions, [Length(8, "sentences")] * 3, [0] * 3))
+    text = TextBatch.of(decoder.write(regions, [Length(8, "sentences")] * 3, [0] * 3))
     logits = model(regions, text).logits.detach()
     logits[:, NEVER_WRITTEN] = -torch.inf
     logits[text.words.starts, EOS] = logits[text.words.starts, COMMA] = -torch.inf
@@ -143,7 +143,7 @@ def test_shared_samples_follow_the_models_chances(variant):
     rows = paths.counts[:copies].nonzero()[:, 0]
     tokens, first = paths.tokens[rows], regions[torch.zeros_like(rows)]
     assert len(tokens.unique(dim=0)) == len(rows)
-    text = Text.of_padded(tokens)
+    text = TextBatch.of_padded(tokens)
     taught = model(first, text)
     logs = paths.log_probabilities[rows][tokens != PAD]
     assert torch.allclose(logs, taught.log_probabilities(text.targets), atol=1e-4)

@@ -120,10 +120,10 @@ def test_a_killed_worker_loses_only_the_work_since_the_last_checkpoint(features,
 def test_no_thread_of_the_group_lives_on_to_abort_a_finished_run(tmp_path):
     (script := tmp_path / "script.py").write_text(
         "import atexit, pathlib, torch\n"
-        "from parascribe.core.distributed import Team\n"
+        "from parascribe.core.dist import Distributed\n"
         "tasks = pathlib.Path('/proc/self/task')\n"
         "atexit.register(lambda: print([name.read_text() for name in tasks.glob('*/comm')]))\n"
-        "Team('cpu').by_leader(lambda: 1)\n"
+        "Distributed('cpu').on_main(lambda: 1)\n"
         "torch.optim.AdamW([torch.ones(1, requires_grad=True)])\n"
     )
     threads = subprocess.check_output([*TORCHRUN, script], text=True)

@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from toys import VARIANTS, network, some_paragraphs, some_regions, some_text
 
 from parascribe.data.vocabulary import BOS
-from parascribe.models.batch import Groups, Regions, Text
+from parascribe.models.batch import Groups, Regions, TextBatch
 from parascribe.models.critic import Critic
 from parascribe.models.layers import Dropout
 from parascribe.models.lstm import LSTM
@@ -19,7 +19,7 @@ def close(ours, theirs, tolerance=1e-5):
 
 def changed(paragraphs, sentence, word):
     paragraphs[0][sentence][word] = 4 if paragraphs[0][sentence][word] != 4 else 5
-    return Text.of(paragraphs)
+    return TextBatch.of(paragraphs)
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
@@ -46,15 +46,17 @@ def test_batch_and_padding_change_neither_loss_nor_gradient(variant):
     model, regions, paragraphs = network(variant), some_regions(), some_paragraphs()
 
     def loss_and_gradient(batches):
-        loss = sum(model(r, t).surprise(t.targets, torch.ones(len(t.targets))) for r, t in batches)
+        loss = sum(model(r, t).nll(t.targets, torch.ones(len(t.targets))) for r, t in batches)
         return loss, torch.cat([g.flatten() for g in torch.autograd.grad(loss, model.parameters())])
 
     alone = [
-        (Regions(values[mask][None], mask[mask][None]), Text.of([paragraph]))
+        (Regions(values[mask][None], mask[mask][None]), TextBatch.of([paragraph]))
         for values, mask, paragraph in zip(regions.values, regions.mask, paragraphs, strict=True)
     ]
     regions.values[~regions.mask] = 50 * torch.randn(6)
-    together = [(regions[torch.tensor([2, 0, 1])], Text.of([paragraphs[i] for i in (2, 0, 1)]))]
+    together = [
+        (regions[torch.tensor([2, 0, 1])], TextBatch.of([paragraphs[i] for i in (2, 0, 1)]))
+    ]
     for ours, theirs in zip(loss_and_gradient(alone), loss_and_gradient(together), strict=True):
         assert close(ours, theirs, 1e-4)
 
@@ -71,14 +73,14 @@ def test_cached_steps_equal_teacher_forcing(variant):
         for token in [BOS, *sentence[:-1]]:
             logits, state = model.step(state, torch.tensor([token]))
             stepped.append(logits)
-        previous = Text.of([[sentence]])
-    assert close(torch.cat(stepped), model(regions, Text.of([sentences])).logits)
+        previous = TextBatch.of([[sentence]])
+    assert close(torch.cat(stepped), model(regions, TextBatch.of([sentences])).logits)
 
 
 def test_twins_pair_each_word_with_itself():
     text, paragraphs = some_text(), some_paragraphs()
     backward, partners = text.reversed()
-    expected = Text.of([[[*s[-2::-1], s[-1]] for s in p[::-1]] for p in paragraphs])
+    expected = TextBatch.of([[[*s[-2::-1], s[-1]] for s in p[::-1]] for p in paragraphs])
     assert torch.equal(backward.targets, expected.targets)
     assert torch.equal(backward.words.sizes, expected.words.sizes)
     assert torch.equal(backward.targets[partners], text.targets)
@@ -134,7 +136,7 @@ def test_blockwise_cross_entropy_matches_pytorchs():
     output, features = Output(5, 9), torch.randn(601, 5, requires_grad=True)
     targets, weights = torch.randint(2, 9, (601,)), torch.randn(601)
     losses = (
-        output.surprise(features, targets, weights, never=[0, 1]),
+        output.nll(features, targets, weights, never=[0, 1]),
         F.cross_entropy(output(features)[:, 2:], targets - 2, reduction="none") @ weights,
     )
     assert close(*losses, 1e-3)

@@ -5,9 +5,9 @@ import pytest
 import torch
 from toys import TINY, VOCABULARY
 
-from parascribe.core.distributed import Team
+from parascribe.core.distributed import Distributed
 from parascribe.data.vocabulary import EOS
-from parascribe.models.batch import Text
+from parascribe.models.batch import TextBatch
 from parascribe.training.corpus import Corpus
 from parascribe.training.recipes import load_recipe
 from parascribe.training.reward import Reward
@@ -23,10 +23,10 @@ def prepare(features):
             "data.path": features / "paragraphs_v1.json",
             "data.features": features / "features",
         }
-        team = Team("cpu", "fp32")
-        corpus = Corpus(load_recipe(recipe, TINY | data | changes), team)
-        return Stages(corpus, team).job(stage).objective.eval(), corpus.batch(
-            corpus.train[:2], 0, team.device
+        dist = Distributed("cpu", "fp32")
+        corpus = Corpus(load_recipe(recipe, TINY | data | changes), dist)
+        return Stages(corpus, dist).job(stage).objective.eval(), corpus.batch(
+            corpus.train[:2], 0, dist.device
         )
 
     return prepare
@@ -45,17 +45,17 @@ def test_a_sample_that_beats_greedy_becomes_likelier(prepare, recipe):
         drawn.append(paragraphs)
         return np.full(len(paragraphs), 1.0 if len(drawn) == 1 else 0.5)
 
-    def surprise():
-        text = Text.of(drawn[0])
-        return objective.network(batch.regions, text).surprise(
+    def nll():
+        text = TextBatch.of(drawn[0])
+        return objective.network(batch.regions, text).nll(
             text.targets, torch.ones(len(text.targets))
         )
 
     objective.reward = reward
     objective(batch)["loss"].backward()
-    before = surprise()
+    before = nll()
     torch.optim.SGD(objective.parameters(), 0.01).step()
-    assert surprise() < before
+    assert nll() < before
 
 
 @pytest.mark.parametrize("changes", [{}, {"baseline": "mean", "samples": 3, "sampling_penalty": 2}])
@@ -69,7 +69,7 @@ def test_equal_rewards_give_no_gradient(prepare, changes):
 def test_the_end_of_a_sentence_counts_and_nothing_after_it(prepare):
     objective, batch = prepare("pag-meg-scst", "scst", **{"scst.temperature": 0.5})
     paragraphs = [[(5, 6, EOS)], [(7, 8, 9, 5, 6, EOS)]]
-    logits = objective.network(batch.regions, Text.of(paragraphs)).logits[:3] / 0.5
+    logits = objective.network(batch.regions, TextBatch.of(paragraphs)).logits[:3] / 0.5
     logits[:, [0, 1, 3]] = -torch.inf
     expected = -logits.log_softmax(-1)[[0, 1, 2], [5, 6, EOS]].sum() / 9
     assert torch.isclose(

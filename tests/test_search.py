@@ -15,8 +15,10 @@ import parascribe
 from parascribe import Index, ParascribeError
 from parascribe.data.text import split_sentences
 from parascribe.data.vocabulary import EOS
-from parascribe.models.batch import Regions, Text
+from parascribe.models.batch import Regions, TextBatch
 from parascribe.retrieval import indexing
+from parascribe.retrieval.embedder import Embedder
+from parascribe.retrieval.entries import EntryMaker
 from parascribe.retrieval.store import Store
 
 
@@ -57,14 +59,14 @@ def test_the_text_method_finds_each_colour(run, made, tmp_path):
 
 def test_encoding_scores_equal_a_loop_that_is_not_told_the_answer(made):
     index, query = Index(made), paragraph_about("red", 1)
-    writer = index.model.writer
-    text = Text.of([[[*writer.vocabulary.encode(s), EOS] for s in split_sentences(query)]])
+    captioner = index.model.captioner
+    text = TextBatch.of([[[*captioner.vocabulary.encode(s), EOS] for s in split_sentences(query)]])
     for hit in index.search(query, method="encoding"):
         ((_, seen),) = index.model.look([parascribe.Case([hit.image])])
-        regions = Regions.stack([writer.space.of_pictures(seen)])
+        regions = Regions.stack([captioner.space.of_pictures(seen)])
         with torch.no_grad():
-            ours = writer.meg.encode(regions, text)
-            theirs = writer.network.codes(regions, len(split_sentences(hit.paragraph)))[0]
+            ours = captioner.meg.encode(regions, text)
+            theirs = captioner.network.codes(regions, len(split_sentences(hit.paragraph)))[0]
         assert hit.score == pytest.approx(
             F.cosine_similarity(ours[:, None], theirs, dim=-1).amax(1).mean().item(), abs=2e-3
         )
@@ -90,6 +92,14 @@ def test_an_update_follows_the_disk_and_an_open_index_sees_it(made, photos):
     assert colours(index.search_by_picture(picture_of("blue", 1), top=1)) == ["red"]
     assert colours(index.search("lake", method="text")) == ["red"]
     assert sorted(colours(index.search("anything", top=99))) == ["green", "green", "red", "yellow"]
+
+
+def test_an_entry_carries_anyones_text(trained):
+    embedder = Embedder(trained)
+    regions = list(embedder.regions([picture_of("red"), picture_of("red")]))
+    ours, theirs = EntryMaker(embedder).make(regions, [None, "Grandmother's barn, in 1931."])
+    assert ours[0].startswith("The picture is red.") and theirs[0] == "Grandmother's barn, in 1931."
+    assert np.allclose(ours[1], theirs[1], atol=1e-6)
 
 
 def test_nothing_to_do_needs_no_torch(made, photos):

@@ -9,7 +9,7 @@ import pytest
 from toys import EXAMPLES
 
 import parascribe
-from parascribe.retrieval.searching import Method
+from parascribe.retrieval.searching import SearchMethod
 from parascribe.vision.encoders import PictureEncoder
 
 STORED = Path(__file__).parent / "fixtures/stored-v1"
@@ -60,13 +60,17 @@ def of_first_bundled_model(tmp_path, monkeypatch):
 def test_an_index_outlives_the_bundled_model_that_made_it(of_first_bundled_model):
     def hits():
         with parascribe.Index("index") as index:
-            found = [index.search("A cat is looking up.", method=m)[0] for m in get_args(Method)]
+            found = [
+                index.search("A cat is looking up.", method=m)[0] for m in get_args(SearchMethod)
+            ]
             return [*found, index.search_by_picture(EXAMPLES / "cat.jpg")[0]]
 
     before = hits()
-    update = parascribe.index([], "index")  # its pictures are not here, and are not needed
+    assert before[-1].score > 0.9  # the stored vector is this picture's
+    # The cat's own file is not here, and is not needed.
+    update = parascribe.index([EXAMPLES / "coffee.jpg", EXAMPLES / "rocket.jpg"], "index")
     after = hits()
-    assert not update.errors and {hit.image for hit in before + after} == {"/photos/cat.jpg"}
+    assert update.added == 2 and {hit.image for hit in after} == {"/photos/cat.jpg"}
     assert "a dark colored eyes" in before[0].paragraph
     assert "cat" in after[0].paragraph and "a dark colored eyes" not in after[0].paragraph
 

@@ -22,8 +22,8 @@ from toys import (
 
 import parascribe
 from parascribe import ParascribeError, UsageError
-from parascribe.captioners.storage import load_writer, read_tensors
-from parascribe.core.distributed import Team
+from parascribe.captioners.storage import load_captioner, read_tensors
+from parascribe.core.distributed import Distributed
 from parascribe.models.batch import Regions
 from parascribe.training.corpus import Corpus
 from parascribe.training.loop import Loop
@@ -59,21 +59,21 @@ def test_the_paragraph_follows_the_picture(trained):
 
 
 def test_the_decoder_needs_both_its_code_and_its_picture(trained, pictures, tiny):
-    writer = load_writer(trained)
-    corpus = Corpus(load_recipe("default", {**tiny, "data.path": pictures}), Team("cpu"))
+    captioner = load_captioner(trained)
+    corpus = Corpus(load_recipe("default", {**tiny, "data.path": pictures}), Distributed("cpu"))
     batch = corpus.batch(corpus.train, 0, torch.device("cpu"))
     regions, text = batch.regions, batch.text
     others = Regions(regions.values.roll(11, 0), regions.mask)
 
     def loss(taught):
-        return taught.surprise(text.targets, torch.ones(len(text.targets)))
+        return taught.nll(text.targets, torch.ones(len(text.targets)))
 
-    codes = writer.meg.encode(regions, text)
-    assert loss(writer.meg.decoder(regions, codes.roll(1, 0), text)) > 2 * loss(
-        writer.meg(regions, text)
+    codes = captioner.meg.encode(regions, text)
+    assert loss(captioner.meg.decoder(regions, codes.roll(1, 0), text)) > 2 * loss(
+        captioner.meg(regions, text)
     )
-    assert loss(writer.meg.decoder(others, codes, text)) > loss(writer.meg(regions, text))
-    assert loss(writer.network(others, text)) > 2 * loss(writer.network(regions, text))
+    assert loss(captioner.meg.decoder(others, codes, text)) > loss(captioner.meg(regions, text))
+    assert loss(captioner.network(others, text)) > 2 * loss(captioner.network(regions, text))
 
 
 @pytest.mark.parametrize(
@@ -89,7 +89,7 @@ def test_every_recipe_trains_and_describes(train, features, recipe):
 def test_meg_and_a_frozen_decoder_never_change(train):
     run = train("fd", "pag-meg-fd-scst", select="last")
     final = weights(run.folder)
-    meg, writer = (
+    meg, captioner = (
         read_tensors(run.folder / f"checkpoints/{s}.safetensors")[0] for s in ("meg", "writer")
     )
     assert same_weights({k.replace("best/", "meg."): v for k, v in meg.items()}, final, "meg.")
@@ -97,7 +97,7 @@ def test_meg_and_a_frozen_decoder_never_change(train):
         {k.replace("best/", "network."): v for k, v in meg.items()}, final, "network.decoder."
     )
     assert not same_weights(
-        {k.replace("best/", "network."): v for k, v in writer.items()}, final, "network.code"
+        {k.replace("best/", "network."): v for k, v in captioner.items()}, final, "network.code"
     )
     free = weights(train("free").folder)
     assert same_weights(final, free, "meg.") and not same_weights(final, free, "network.decoder.")
@@ -201,9 +201,9 @@ def test_glove_sets_the_words_and_stays_frozen_in_meg(train, tmp_path):
     (glove := tmp_path / "glove.txt").write_text(
         "the 1 2 3\npicture 4 5 6\nis 7 8 9\nzebra 0 0 0\n"
     )
-    writer = load_writer(train("run", glove=glove).folder)
-    assert sorted(writer.vocabulary.tokens[4:]) == ["is", "picture", "the"]
-    assert writer.meg.decoder.embedding.weight[writer.vocabulary.ids["picture"]].tolist() == [
+    captioner = load_captioner(train("run", glove=glove).folder)
+    assert sorted(captioner.vocabulary.tokens[4:]) == ["is", "picture", "the"]
+    assert captioner.meg.decoder.embedding.weight[captioner.vocabulary.ids["picture"]].tolist() == [
         4,
         5,
         6,
@@ -278,7 +278,7 @@ def test_learns_from_text_alone_unlabelled_pictures_and_another_style(pictures, 
         tmp_path / "texts.txt", tmp_path / "run", epochs=6, settings={**tiny, "extra": extra}
     )
     model = parascribe.load(run.folder)
-    assert "snapshot" in model.writer.vocabulary.ids
+    assert "snapshot" in model.captioner.vocabulary.ids
     assert model.describe(picture_of("red", 99)).paragraph.startswith("The picture is")
 
 
@@ -343,8 +343,8 @@ def test_fine_tuning_keeps_what_the_parent_knew_and_adds_words(trained, tiny, tm
     settings = {
         name: value for name, value in tiny.items() if not name.startswith(("network", "vision"))
     }
-    parent = load_writer(trained)
-    start = load_writer(
+    parent = load_captioner(trained)
+    start = load_captioner(
         parascribe.train(
             data, tmp_path / "run", epochs=0, start_from=trained, settings=settings
         ).folder
@@ -385,6 +385,6 @@ def test_the_papers_can_be_rerun_at_their_size(run, tmp_path, recipe, width):
         in run("compare", given[0], recipe, *given[1:], *flags, "-o", tmp_path / "out").out
     )
     model = tmp_path / "out/runs" / recipe
-    assert load_writer(model).settings.network.width == 512
+    assert load_captioner(model).settings.network.width == 512
     for name in ["lengths", "retrieval"] + ["reconstruct"] * (width == 2048):
         assert run("analyze", name, *given, "--model", model).status == 0

@@ -1,22 +1,18 @@
-import json
-import shutil
-
 import numpy as np
 import pytest
 import torch
-from toys import COLOURS, VOCABULARY, picture_of, weights
+from toys import COLOURS, VOCABULARY, picture_of
 
 import parascribe
-from parascribe.captioners.storage import write_tensors
-from parascribe.core.distributed import Team
+from parascribe.core.distributed import Distributed
 from parascribe.data.vocabulary import EOS, Vocabulary, WordCounts
 from parascribe.generation.paragraphs import Length
-from parascribe.models.batch import Groups, Regions, Text
+from parascribe.models.batch import Groups, Regions, TextBatch
 from parascribe.training.consensus import Consensus
 from parascribe.training.matching import mismatch
-from parascribe.verification.habits import Habits
-from parascribe.verification.phrases import Phrases
-from parascribe.verification.selector import Candidates, Chooser
+from parascribe.verification.discourse import DiscourseStats
+from parascribe.verification.ngrams import NgramFilter
+from parascribe.verification.selector import Candidates, Selector
 
 RED = picture_of("red", 1).resize((32, 32))
 
@@ -25,11 +21,13 @@ def tokens(*sentences):
     return [(*VOCABULARY.encode(sentence), EOS) for sentence in sentences]
 
 
-def test_phrases_tell_the_new_from_the_heard():
-    phrases = Phrases(len(VOCABULARY))
-    phrases.is_topic.copy_(torch.tensor([bool(key) for key in VOCABULARY.content_keys]))
-    phrases.learn(Text.of([tokens("the dog runs here", "the cat sits")]))
-    heard, mixed = phrases.unheard(Text.of([tokens("the cat sits", "the cat runs here")])).tolist()
+def test_ngrams_tell_the_new_from_the_heard():
+    ngrams = NgramFilter(len(VOCABULARY))
+    ngrams.is_topic.copy_(torch.tensor([bool(key) for key in VOCABULARY.content_keys]))
+    ngrams.learn(TextBatch.of([tokens("the dog runs here", "the cat sits")]))
+    heard, mixed = ngrams.unseen(
+        TextBatch.of([tokens("the cat sits", "the cat runs here")])
+    ).tolist()
     assert (heard, mixed) == ([0, 0, 0], [1, 2, 2])
 
 
@@ -49,18 +47,20 @@ PEOPLE = Vocabulary.build(
 
 
 def chosen(rows, least=0.5, words=50):
-    """From (sentence, place, confidence), with the habits of a few paragraphs."""
-    habits = Habits(len(PEOPLE))
+    """From (sentence, place, confidence), with the discourse of a few paragraphs."""
+    discourse = DiscourseStats(len(PEOPLE))
     texts = ["A man runs. He sits. The sky is blue.", "A woman runs. She sits. The woman is red."]
     texts += ["A dog runs. The dog is red. The sky is red."]
-    habits.learn([list(map(np.array, PEOPLE.encode_paragraph(t))) for t in texts * 20], PEOPLE)
+    discourse.learn([list(map(np.array, PEOPLE.encode_paragraph(t))) for t in texts * 20], PEOPLE)
     sentences, places, confidence = zip(*rows, strict=True)
     tokens = [(*PEOPLE.encode(sentence), EOS) for sentence in sentences]
     sizes = np.array([len(sentence.split()) for sentence in sentences])
     rest = np.array(confidence), np.eye(len(rows)), np.zeros(len(PEOPLE))
-    chooser = Chooser(PEOPLE, habits, np.isin(PEOPLE.tokens, ["red", "blue"]))
+    selector = Selector(PEOPLE, discourse, np.isin(PEOPLE.tokens, ["red", "blue"]))
     found = Candidates(tokens, np.array(places), np.ones(len(rows)), sizes, *rest)
-    return [sentences[i] for i in chooser.choose(found, Length(words, "words"), least, bool(least))]
+    return [
+        sentences[i] for i in selector.choose(found, Length(words, "words"), least, bool(least))
+    ]
 
 
 def test_a_paragraph_names_only_what_it_has_introduced():
@@ -84,7 +84,7 @@ def test_a_paragraph_does_not_contradict_itself_or_pad():
     assert chosen(rows) == ["a red and blue dog runs"]
 
 
-@pytest.fixture(scope="module", params=["grounded and judged", "plain"])
+@pytest.fixture(scope="module", params=["grounded, with verdicts", "plain"])
 def verified(request, tmp_path_factory, pictures, tiny, verifying):
     plain = {"network.grounded": False, "verifier.verdicts": "", "match": 0}
     settings = tiny | verifying | (plain if request.param == "plain" else {})
@@ -107,13 +107,13 @@ def test_an_asked_length_wins_and_doubt_is_marked(verified):
 
 
 def test_a_grounded_writer_steps_as_it_was_taught(verified):
-    writer = verified.writer
-    regions = Regions.stack([writer.space.of_pictures(verified.encoder.encode([RED]))])
-    text = Text.of([writer.vocabulary.encode_paragraph("The picture is red.")])
-    state = writer.network.next_sentence(writer.network.start(regions), None)[1]
-    for token, taught in zip(text.inputs, writer.network(regions, text).logits, strict=True):
-        logits, state = writer.network.step(state, token[None])
-        assert torch.allclose(logits[0], taught, atol=1e-4)
+    captioner = verified.captioner
+    regions = Regions.stack([captioner.space.of_pictures(verified.encoder.encode([RED]))])
+    text = TextBatch.of([captioner.vocabulary.encode_paragraph("The picture is red.")])
+    state = captioner.network.next_sentence(captioner.network.start(regions), None)[1]
+    for token, expected in zip(text.inputs, captioner.network(regions, text).logits, strict=True):
+        logits, state = captioner.network.step(state, token[None])
+        assert torch.allclose(logits[0], expected, atol=1e-4)
 
 
 def test_it_can_be_fine_tuned_on_new_words(verified, tmp_path):
@@ -141,23 +141,11 @@ def test_unusable_verdicts_are_refused(pictures, tiny, verifying, tmp_path, tabl
 
 
 def test_search_pulls_a_paragraphs_codes_towards_its_own_picture():
-    codes, sentences, team = (
+    codes, sentences, dist = (
         torch.eye(3)[[0, 0, 1, 2]],
         Groups(torch.tensor([2, 1, 1])),
-        Team("cpu"),
+        Distributed("cpu"),
     )
     pictures = torch.eye(3)[:, None]
-    assert mismatch(team, codes, sentences, pictures) < 1e-6
-    assert mismatch(team, codes, sentences, pictures.roll(1, 0)) > 10
-
-
-@pytest.mark.parametrize("verified", ["plain"], indirect=True)
-def test_a_version_1_model_with_a_verifier_still_writes(verified, tmp_path):
-    folder = shutil.copytree(verified.folder, tmp_path / "old")
-    settings = json.loads((folder / "model.json").read_text())
-    del settings["has_judge"], settings["network"]["grounded"]
-    (folder / "model.json").write_text(json.dumps(settings | {"format": 1}))
-    old = {name: value for name, value in weights(folder).items() if "habits" not in name}
-    assert "verifier.detector.3.bias" in old
-    write_tensors(folder / "weights.safetensors", old, {})
-    assert parascribe.load(folder).describe(RED).sentences[0].text == "The picture is red."
+    assert mismatch(dist, codes, sentences, pictures) < 1e-6
+    assert mismatch(dist, codes, sentences, pictures.roll(1, 0)) > 10

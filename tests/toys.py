@@ -9,7 +9,7 @@ from PIL import Image
 from safetensors.torch import load_file
 
 from parascribe.data.vocabulary import EOS, FIRST_WORD, SPECIALS, Vocabulary
-from parascribe.models.batch import Regions, Text
+from parascribe.models.batch import Regions, TextBatch
 from parascribe.models.meg import MEG
 from parascribe.models.pag import PaG
 from parascribe.models.paracnn import ParaCNN
@@ -162,4 +162,4 @@ def some_paragraphs(lengths=((4, 2, 6), (3,), (5, 1))):
 
 
 def some_text():
-    return Text.of(some_paragraphs())
+    return TextBatch.of(some_paragraphs())

@@ -10,14 +10,15 @@ from typing import TYPE_CHECKING
 from parascribe.core.errors import ParascribeError, UsageError
 
 if TYPE_CHECKING:
-    from parascribe.captioners.base import Case, Describer, load
+    from parascribe.captioners.base import Case, Describer
+    from parascribe.captioners.loading import load
     from parascribe.captioners.trained import Model
     from parascribe.core.description import Description, Failure, Sentence
     from parascribe.metrics.evaluation import Evaluation, evaluate
     from parascribe.metrics.scorer import Scorer
     from parascribe.retrieval.indexing import index
     from parascribe.retrieval.searching import Hit, Index
-    from parascribe.training.chain import Run, train
+    from parascribe.training.pipeline import Run, train
 
 __version__ = "0.2.0"
 __all__ = [
@@ -45,11 +46,12 @@ _MODULES = {
     "core.description": ("Description", "Failure", "Sentence"),
     "metrics.evaluation": ("Evaluation", "evaluate"),
     "metrics.scorer": ("Scorer",),
-    "captioners.base": ("Case", "Describer", "load"),
+    "captioners.base": ("Case", "Describer"),
+    "captioners.loading": ("load",),
     "captioners.trained": ("Model",),
     "retrieval.indexing": ("index",),
     "retrieval.searching": ("Hit", "Index"),
-    "training.chain": ("Run", "train"),
+    "training.pipeline": ("Run", "train"),
 }
 
 if not TYPE_CHECKING:

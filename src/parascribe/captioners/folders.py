@@ -1,9 +1,10 @@
 """Finding a model's folder and telling models apart, without importing torch."""
 
+from functools import lru_cache
 from pathlib import Path
 
 from parascribe.core.errors import ParascribeError
-from parascribe.core.files import digest, file_digest
+from parascribe.core.files import digest, file_digest, reading
 from parascribe.core.hub import cached, download
 
 SETTINGS, VOCABULARY, WEIGHTS = MODEL_FILES = (
@@ -52,9 +53,15 @@ def identity(folder: Path) -> str:
     return FIRST_BUNDLED if folder == BUNDLED else fingerprint(folder)
 
 
+def author_of(name: str | Path | None, folder: Path) -> str:
+    """The name of the model that `name` led to, without any path, and a short version."""
+    is_local = folder == BUNDLED or Path(str(name)).is_dir()
+    return f"{folder.resolve().name if is_local else name} {fingerprint(folder)[:8]}"
+
+
 def fingerprint(folder: Path) -> str:
     if is_ours(folder):
-        return digest([file_digest(folder / name) for name in MODEL_FILES])
+        return digest([_hash(folder / name) for name in MODEL_FILES])
     # Gigabytes are too slow to hash. A hub snapshot's files resolve to their hashes anyway.
     files = [file.resolve() for file in sorted(folder.glob("*.safetensors"))]
     stamps = [
@@ -62,3 +69,14 @@ def fingerprint(folder: Path) -> str:
         for f in files
     ]
     return digest(file_digest(folder / "config.json"), stamps)
+
+
+def _hash(file: Path) -> str:
+    with reading(file):
+        status = file.stat()
+    return _hash_once(file.resolve(), status.st_ino, status.st_size, status.st_mtime_ns)
+
+
+@lru_cache(maxsize=64)
+def _hash_once(file: Path, *stamp: int) -> str:
+    return file_digest(file)

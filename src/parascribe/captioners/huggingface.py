@@ -7,7 +7,8 @@ from typing import Any, Unpack
 import torch
 from PIL import Image
 
-from parascribe.captioners.base import Case, Describer, Source, as_picture
+from parascribe.captioners.base import Case, Describer, ModelInput, as_picture
+from parascribe.captioners.folders import author_of
 from parascribe.core.description import Description, Failure, Sentence
 from parascribe.core.errors import ParascribeError, UsageError, reason
 from parascribe.core.hardware import DTYPES, pick_device, pick_precision
@@ -34,7 +35,7 @@ _UNDERSTOOD = {
 }
 
 
-class Teacher(Describer):
+class TransformersModel(Describer):
     def __init__(
         self, folder: Path, name: str, device: str = "auto", precision: str = "auto"
     ) -> None:
@@ -60,6 +61,7 @@ class Teacher(Describer):
                 f"{name}: not an image-text model that transformers can load without running "
                 f"its code ({reason(error)})"
             ) from error
+        self.author = author_of(name, folder)
         network, report = loaded
         if report["missing_keys"]:  # they would be random
             raise ParascribeError(f"{name}: some of its weights are missing")
@@ -68,7 +70,7 @@ class Teacher(Describer):
             self.processor.image_processor.do_image_splitting = False  # 17 views cost 17 times
 
     def describe_many(
-        self, pictures: Iterable[Source | Case], **options: Unpack[Changes]
+        self, pictures: Iterable[ModelInput | Case], **options: Unpack[Changes]
     ) -> Iterator[Description | Failure]:
         for name, value in options.items():
             if value is not None and name not in _UNDERSTOOD:
@@ -88,7 +90,8 @@ class Teacher(Describer):
                 if isinstance(pictures, Failure):
                     yield pictures
                 else:
-                    yield Description(case.name, whole_sentences(next(texts), options), case.id)
+                    sentences = whole_sentences(next(texts), options)
+                    yield Description(case.name, sentences, case.id, author=self.author)
 
     @torch.inference_mode()
     def _generate(

@@ -1,4 +1,4 @@
-"""A model that parascribe trained: its frozen encoder, and its writer."""
+"""A model that parascribe trained: its frozen encoder, and its captioner."""
 
 from collections.abc import Iterable, Iterator
 from itertools import tee
@@ -7,9 +7,9 @@ from typing import Unpack
 
 import numpy as np
 
-from parascribe.captioners.base import Case, Describer, Source, as_picture, source_name
-from parascribe.captioners.folders import find_model, is_ours
-from parascribe.captioners.storage import load_writer
+from parascribe.captioners.base import Case, Describer, ModelInput, as_picture, input_name
+from parascribe.captioners.folders import author_of, find_model, is_ours
+from parascribe.captioners.storage import load_captioner
 from parascribe.core.description import Description, Failure
 from parascribe.core.errors import ParascribeError, UsageError
 from parascribe.core.hardware import pick_device
@@ -38,28 +38,29 @@ class Model(Describer):
         self.folder = find_model(name)
         if not is_ours(self.folder):
             raise UsageError(f"{name}: this needs a model that parascribe trained")
-        self.writer = load_writer(self.folder).to(pick_device(device)).frozen()
-        spec = self.writer.settings.encoder
+        self.captioner = load_captioner(self.folder).to(pick_device(device)).frozen()
+        self.author = author_of(name, self.folder)
+        spec = self.captioner.settings.encoder
         self.encoder = PictureEncoder(spec, precision, device) if spec else None
         self.reads_features = spec is None
-        self.batch_size = 16 if self.writer.device.type == "cpu" else 128
+        self.batch_size = 16 if self.captioner.device.type == "cpu" else 128
 
     def describe_many(
-        self, pictures: Iterable[Source | Case], **options: Unpack[Changes]
+        self, pictures: Iterable[ModelInput | Case], **options: Unpack[Changes]
     ) -> Iterator[Description | Failure]:
         # Made here and not in the generator, so that wrong options are refused at once.
-        decoder = self.writer.decoder(self.writer.settings.decoding.changed(options))
+        decoder = self.captioner.decoder(self.captioner.settings.decoding.changed(options))
         return self._describe(map(Case.of, pictures), decoder)
 
     def _describe(self, cases: Iterable[Case], decoder: Decoder) -> Iterator[Description | Failure]:
         for batch in batched(self.look(cases), self.batch_size):
-            inputs = [self.writer.space.of_pictures(s) for _, s in batch if isinstance(s, list)]
-            paragraphs = iter(self.writer.write(inputs, decoder) if inputs else [])
+            inputs = [self.captioner.space.of_pictures(s) for _, s in batch if isinstance(s, list)]
+            paragraphs = iter(self.captioner.write(inputs, decoder.options) if inputs else [])
             for case, seen in batch:
                 if isinstance(seen, ParascribeError):
                     yield Failure(case.name, str(seen))
                 else:
-                    yield Description(case.name, next(paragraphs), case.id)
+                    yield Description(case.name, next(paragraphs), case.id, author=self.author)
 
     def look(self, cases: Iterable[Case]) -> Iterator[tuple[Case, Seen]]:
         cases, ahead = tee(cases)
@@ -69,8 +70,8 @@ class Model(Describer):
             regions = encode_pictures(self.encoder, map(as_picture, sources))
         return ((case, gather(case, regions)) for case in cases)
 
-    def _imported(self, source: Source) -> np.ndarray | ParascribeError:
-        name = source_name(source)
+    def _imported(self, source: ModelInput) -> np.ndarray | ParascribeError:
+        name = input_name(source)
         try:
             if isinstance(source, np.ndarray):
                 regions = checked_regions(source, name)
@@ -84,6 +85,6 @@ class Model(Describer):
                 )
         except ParascribeError as error:
             return error
-        if regions.shape[1] != (width := self.writer.settings.feature_width):
+        if regions.shape[1] != (width := self.captioner.settings.feature_width):
             return ParascribeError(f"{name}: {regions.shape[1]} wide, but the model reads {width}")
         return regions

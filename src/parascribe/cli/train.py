@@ -42,7 +42,7 @@ def train(
 ) -> None:
     """Train a model on your own pictures and text. The same command resumes a stopped run."""
     from parascribe.core.progress import log
-    from parascribe.training import chain
+    from parascribe.training import pipeline
 
     flags = {"text.glove": glove, "data.join_captions": join_captions, "data.text_only": text_only}
     for assignment in add or []:
@@ -51,7 +51,7 @@ def train(
             raise UsageError(f"--add {assignment}: expected NAME=PATH")
         flags[f"extra.{name}.path"] = Path(path)
     settings = _settings(assignments, {**flags, "size": size})
-    run = chain.train(
+    run = pipeline.train(
         data,
         output,
         recipe,
@@ -79,7 +79,7 @@ def compare(
     join_captions: JoinCaptions = False,
 ) -> None:
     """Train several recipes on one data set, and score them side by side on its test split."""
-    from parascribe.training import comparison
+    from parascribe.experiments import comparison
 
     flags = {"data.images": images, "data.features": features, "data.join_captions": join_captions}
     settings = ({} if epochs is None else {"epochs": epochs}) | _settings(

@@ -1,6 +1,5 @@
 """Describing many pictures into files: in any number of processes, and resumably."""
 
-import errno
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -9,13 +8,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from parascribe.captioners.base import Case, Describer, load
+from parascribe.captioners.base import Case, Describer
 from parascribe.captioners.folders import find_model, identity
+from parascribe.captioners.loading import load
 from parascribe.collection.formats import Format
 from parascribe.collection.results_file import ResultsFile
 from parascribe.collection.sidecars import Sidecars
 from parascribe.core.description import Description, Failure
-from parascribe.core.errors import ParascribeError, some_of
+from parascribe.core.errors import ParascribeError, is_full_disk, some_of
 from parascribe.core.files import digest
 from parascribe.core.hardware import is_one_of_several
 from parascribe.core.progress import log, track
@@ -23,7 +23,7 @@ from parascribe.core.streams import batched
 from parascribe.generation.options import Changes
 
 if TYPE_CHECKING:
-    from parascribe.core.distributed import Team
+    from parascribe.core.distributed import Distributed
 
 Subject = str | Case
 PICTURES_PER_ROUND = 64  # for each process, between one gathering of results and the next
@@ -52,12 +52,12 @@ class Archive:
     overwrite: bool = False
 
     def __post_init__(self) -> None:
-        self.team: Team | None = None
+        self.dist: Distributed | None = None
         if is_one_of_several():
             from parascribe.core import distributed
 
-            self.team = distributed.Team(self.device, self.precision)
-        device = str(self.team.device) if self.team else self.device
+            self.dist = distributed.Distributed(self.device, self.precision)
+        device = str(self.dist.device) if self.dist else self.device
         self.model: Describer = load(self.model_name, device, self.precision)
         # This refuses wrong options before any file is touched.
         self.model.describe_many([], **self.options)
@@ -70,11 +70,11 @@ class Archive:
                 self._save, done = stack.enter_context(self._destination())
                 return self._still_to_do(subjects, done)
 
-            todo = self.team.by_leader(begin) if self.team else begin()
+            todo = self.dist.on_main(begin) if self.dist else begin()
             for subject, result in zip(
                 todo, track(self._results(todo), "Describing", len(todo)), strict=True
             ):
-                if self.team is None or self.team.leads:
+                if self.dist is None or self.dist.is_main:
                     self._deliver(subject, result)
         return self.tally
 
@@ -91,11 +91,11 @@ class Archive:
         return list(todo.values())
 
     def _results(self, todo: Sequence[Subject]) -> Iterator[Description | Failure]:
-        if self.team is None:
+        if self.dist is None:
             yield from self.model.describe_many(todo, **self.options)
             return
-        for part in batched(todo, PICTURES_PER_ROUND * self.team.size):
-            yield from self.team.map(
+        for part in batched(todo, PICTURES_PER_ROUND * self.dist.size):
+            yield from self.dist.map(
                 lambda ours: list(self.model.describe_many(ours, **self.options)), part
             )
 
@@ -114,7 +114,7 @@ class Archive:
             if self.sidecars:
                 self.sidecars.write(result)
         except ParascribeError as error:
-            if getattr(error.__cause__, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            if is_full_disk(error.__cause__):
                 raise  # every later sidecar would fail too
             log.error("%s", error)
             self.tally.failed += 1

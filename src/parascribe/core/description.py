@@ -19,6 +19,9 @@ class Description:
     image: str  # the path as it was given
     sentences: tuple[Sentence, ...]
     image_id: str | None = None  # when the picture came from a data set
+    keywords: tuple[str, ...] = ()
+    text: str = ""  # large print that was read in the picture
+    author: str = ""  # who wrote the sentences: a model's name and version, or "person"
 
     @property
     def paragraph(self) -> str:

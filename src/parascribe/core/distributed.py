@@ -23,7 +23,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
-class Team:
+class Distributed:
     def __init__(self, device: str = "auto", precision: str = "auto") -> None:
         chosen = pick_device(device)
         launched = is_one_of_several()
@@ -37,7 +37,7 @@ class Team:
             atexit.register(_disband)
 
     @property
-    def leads(self) -> bool:
+    def is_main(self) -> bool:
         return self.rank == 0
 
     def autocast(self) -> AbstractContextManager[object]:
@@ -76,10 +76,10 @@ class Team:
         ]
         return list(gather_object(work(ours)))
 
-    def by_leader(self, work: Callable[[], R]) -> R:
+    def on_main(self, work: Callable[[], R]) -> R:
         """Run `work` once. Every process waits, and gets its result or its error."""
         outcome: list[R | ParascribeError] = []
-        if self.leads:
+        if self.is_main:
             try:
                 outcome = [work()]
             except ParascribeError as error:

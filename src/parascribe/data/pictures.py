@@ -57,7 +57,7 @@ def name_of(picture: Picture) -> str:
 
 
 def _open(picture: str | os.PathLike[str] | bytes) -> Image.Image:
-    _register_heif()
+    _set_up_pillow()
     size = len(picture) if isinstance(picture, bytes) else Path(picture).stat().st_size
     if size == 0:
         raise ParascribeError(f"{name_of(picture)}: the file is empty")
@@ -118,7 +118,8 @@ def _grey_in_eight_bits(image: Image.Image) -> Image.Image:
 
 
 @cache
-def _register_heif() -> None:
+def _set_up_pillow() -> None:
+    """The settings that Pillow keeps for the whole process."""
     from pillow_heif import register_heif_opener
 
     register_heif_opener()

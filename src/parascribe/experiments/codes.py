@@ -13,8 +13,8 @@ from parascribe.data.text import split_sentences
 from parascribe.experiments.study import BATCH, Study, as_published
 from parascribe.generation.paragraphs import Decoder, Length
 from parascribe.metrics.evaluation import Evaluation, evaluate
-from parascribe.models.batch import Regions, Text
-from parascribe.models.interface import ParagraphModel, State, Taught
+from parascribe.models.batch import Regions, TextBatch
+from parascribe.models.interface import ModelOutput, ParagraphModel, State
 from parascribe.models.meg import MEG
 from parascribe.vision.space import unit
 
@@ -33,13 +33,13 @@ class _Reconstruction(ParagraphModel):
         super().__init__()
         self.decoder, self.codes = meg.decoder, codes  # (B, M, Z)
 
-    def forward(self, regions: Regions, text: Text) -> Taught:
+    def forward(self, regions: Regions, text: TextBatch) -> ModelOutput:
         return self.decoder(regions, text.sentences.unpad(self.codes), text)
 
     def start(self, regions: Regions) -> State:
         return {"regions": regions.values, "mask": regions.mask, "codes": self.codes}
 
-    def next_sentence(self, paragraph: State, previous: Text | None) -> tuple[State, State]:
+    def next_sentence(self, paragraph: State, previous: TextBatch | None) -> tuple[State, State]:
         regions, codes = Regions(paragraph["regions"], paragraph["mask"]), paragraph["codes"]
         state = self.decoder.start(regions, self.decoder.pool.keys(regions.values), codes[:, 0])
         return {**paragraph, "codes": codes[:, 1:]}, state
@@ -49,21 +49,23 @@ class _Reconstruction(ParagraphModel):
 
 
 def _meg(study: Study) -> MEG:
-    if study.model.writer.meg is None:
+    if study.model.captioner.meg is None:
         raise UsageError(
             f"{study.model.folder}: has no MEG; this needs a model from a pag-meg recipe"
         )
-    return study.model.writer.meg
+    return study.model.captioner.meg
 
 
-def _text(study: Study, paragraphs: list[str]) -> Text:
-    writer = study.model.writer
-    return Text.of(list(map(writer.vocabulary.encode_paragraph, paragraphs)), writer.device)
+def _text(study: Study, paragraphs: list[str]) -> TextBatch:
+    captioner = study.model.captioner
+    return TextBatch.of(
+        list(map(captioner.vocabulary.encode_paragraph, paragraphs)), captioner.device
+    )
 
 
-def _encoded(study: Study) -> Iterator[tuple[Regions, Text, Tensor]]:
+def _encoded(study: Study) -> Iterator[tuple[Regions, TextBatch, Tensor]]:
     for part in batched(range(len(study.items)), BATCH):
-        regions = Regions.stack([study.inputs[i] for i in part], study.model.writer.device)
+        regions = Regions.stack([study.inputs[i] for i in part], study.model.captioner.device)
         text = _text(study, [study.items[i].texts[0] for i in part])
         yield regions, text, _meg(study).encode(regions, text)
 
@@ -71,7 +73,7 @@ def _encoded(study: Study) -> Iterator[tuple[Regions, Text, Tensor]]:
 @torch.no_grad()
 def reconstruct(study: Study) -> Evaluation:
     """Encode each paragraph, decode it again, and score the copy against the original."""
-    vocabulary, copies = study.model.writer.vocabulary, []
+    vocabulary, copies = study.model.captioner.vocabulary, []
     for regions, text, codes in _encoded(study):
         network = _Reconstruction(_meg(study), text.sentences.pad(codes))
         lengths = [Length(count, "sentences") for count in text.sentences.sizes.tolist()]
@@ -107,7 +109,9 @@ def similar(study: Study, sentence: str, top: int) -> list[tuple[float, str, str
         pictures = (
             Regions.stack(part, meg.code.bias.device) for part in batched(study.inputs, BATCH)
         )
-        first = torch.cat([meg.chain.start(regions)[0] for regions in pictures]).mean(0, True)
+        first = torch.cat([meg.sentence_rnn.start(regions)[0] for regions in pictures]).mean(
+            0, True
+        )
         query = meg.codes(first, meg.read_sentences(_text(study, parts))[None])[0, 0].cpu().numpy()
     else:
         query = codes.values[own]

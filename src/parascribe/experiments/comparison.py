@@ -7,19 +7,20 @@ OUTPUT/comparison.md   the table and sample paragraphs; .json has the figures; c
 import re
 import time
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from parascribe.captioners.folders import WEIGHTS
-from parascribe.captioners.storage import load_writer
+from parascribe.captioners.storage import load_captioner
 from parascribe.core.description import paragraph_of
-from parascribe.core.distributed import Team
+from parascribe.core.distributed import Distributed
 from parascribe.core.errors import ParascribeError, UsageError
 from parascribe.core.files import digest, file_digest, read_json, write_json
 from parascribe.core.progress import log
 from parascribe.core.streams import batched
 from parascribe.experiments.comparison_report import Outcome, write_report
-from parascribe.training.chain import train
+from parascribe.training.pipeline import train
 from parascribe.training.recipes import load_recipe, parse_assignments
 from parascribe.training.sources import Sample, SampleReader
 
@@ -45,11 +46,11 @@ def compare(
     recipes = [load_recipe(*plan) for plan in plans.values()]  # every mistake, before any training
     if any(recipe.data != recipes[0].data for recipe in recipes):
         raise UsageError("all entries must read the data the same way; give data settings by --set")
-    team, outcomes = Team(recipes[0].device, recipes[0].precision), []
+    dist, outcomes = Distributed(recipes[0].device, recipes[0].precision), []
     tests: dict[str, tuple[list[Sample], list[str]]] = {}
     for (entry, (name, changes)), recipe in zip(plans.items(), recipes, strict=True):
         if (key := recipe.vision.model_dump_json()) not in tests:
-            tests[key] = _test_split(SampleReader(recipe.model_copy(update={"extra": {}}), team))
+            tests[key] = _test_split(SampleReader(recipe.model_copy(update={"extra": {}}), dist))
         samples, training_texts = tests[key]
         folder = output / "runs" / re.sub(r"[^\w.=-]+", "_", entry).lstrip(".")
         stamp = digest(recipe.model_dump(), training_texts, [(s.id, str(s.files)) for s in samples])
@@ -58,9 +59,9 @@ def compare(
             others = sorted(path.parent for path in output.glob("runs/*/run.json"))
             run = train(data, folder, name, settings=changes, borrow_from=others)
             histories = {stage: position.history for stage, position in run.stages.items()}
-            outcome = team.by_leader(lambda: _test(entry, folder, samples, histories, stamp, team))  # noqa: B023
+            outcome = dist.on_main(partial(_test, entry, folder, samples, histories, stamp, dist))
         outcomes.append(outcome)
-    return write_report(outcomes, samples, training_texts, output) if team.leads else None
+    return write_report(outcomes, samples, training_texts, output) if dist.is_main else None
 
 
 def _plan(entry: str, shared: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
@@ -91,16 +92,16 @@ def _test(
     samples: Sequence[Sample],
     histories: dict[str, Any],
     stamp: str,
-    team: Team,
+    dist: Distributed,
 ) -> Outcome:
-    writer = load_writer(folder).to(team.device)
-    decoder, paragraphs, seconds = writer.decoder(writer.settings.decoding), [], 0.0
+    captioner = load_captioner(folder).to(dist.device)
+    options, paragraphs, seconds = captioner.settings.decoding, [], 0.0
     for part in batched(samples, TEST_BATCH):
-        inputs = [writer.space.of_pictures([file.load() for file in s.files]) for s in part]
+        inputs = [captioner.space.of_pictures([file.load() for file in s.files]) for s in part]
         started = time.perf_counter()
-        paragraphs += [paragraph_of(sentences) for sentences in writer.write(inputs, decoder)]
+        paragraphs += [paragraph_of(sentences) for sentences in captioner.write(inputs, options)]
         seconds += time.perf_counter() - started
-    parameters = sum(parameter.numel() for parameter in writer.network.parameters())
+    parameters = sum(parameter.numel() for parameter in captioner.network.parameters())
     outcome = Outcome(entry, parameters, len(samples) / seconds, histories, paragraphs)
     made_from = [stamp, file_digest(folder / WEIGHTS)]
     write_json(

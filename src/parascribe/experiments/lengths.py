@@ -54,21 +54,21 @@ class LengthSweep:
 
 def sweep_lengths(study: Study) -> LengthSweep:
     """Decode once at the greatest length, and score its beginnings."""
-    writer, options = study.model.writer, as_published(study.model)
-    vocabulary, decoder = writer.vocabulary, writer.decoder(options)
+    captioner, options = study.model.captioner, as_published(study.model)
+    vocabulary, decoder = captioner.vocabulary, captioner.decoder(options)
     truth = np.array([count_words(item.texts[0]) for item in study.items])
     longest: list[list[Tokens]] = []
     own: list[list[Tokens]] = []
     predicted: list[Length] = []
     for part in batched(range(len(truth)), BATCH):
         regions, seeds = (
-            Regions.stack([study.inputs[i] for i in part], writer.device),
+            Regions.stack([study.inputs[i] for i in part], captioner.device),
             [0] * len(part),
         )
         longest += decoder.write(
             regions, [Length(truth[i] + max(OFFSETS), "words") for i in part], seeds
         )
-        predicted += (lengths := writer.lengths(regions, options, seeds))
+        predicted += (lengths := captioner.lengths(regions, options, seeds))
         own += decoder.write(regions, lengths, seeds)
     scorer = Scorer([item.texts for item in study.items])
 
@@ -81,10 +81,10 @@ def sweep_lengths(study: Study) -> LengthSweep:
 
     errors = {"this model's paragraphs": [sum(map(vocabulary.count_words, p)) for p in own]}
     constant = float(np.median(truth))
-    if writer.length is not None and writer.length.unit == "words":
+    if captioner.length is not None and captioner.length.unit == "words":
         errors["NModel"], constant = (
             [length.amount for length in predicted],
-            float(writer.length.median),
+            float(captioner.length.median),
         )
     errors[f"always {constant:.0f}"] = [round(constant)]
     return LengthSweep(

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from parascribe.captioners.base import Case
 from parascribe.captioners.trained import Model
@@ -19,9 +20,9 @@ from parascribe.core.tables import table
 from parascribe.data.folders import Walk
 from parascribe.data.pictures import load_picture
 from parascribe.experiments.study import BATCH, Study, as_published, look_with_cache
+from parascribe.retrieval.embedder import Embedder
 from parascribe.retrieval.entries import sentence_codes
-from parascribe.retrieval.likeness import Likeness
-from parascribe.retrieval.paper_methods import EncodingMethod, TextMethod
+from parascribe.retrieval.ranking import EncodingRanker, Ranking, TextRanker, rank_by_vectors
 from parascribe.vision.space import unit
 
 CUTOFFS = (1, 5, 10, 15, 20, 50, 100)
@@ -32,7 +33,7 @@ SAMPLES = 3
 class Retrieval:
     queries: list[str]
     pictures: list[str]  # the gallery; query i's own picture is picture i
-    ranks: dict[str, np.ndarray]  # of each query's own picture, from 1
+    ranks: dict[str, np.ndarray]  # of each query's own picture, from 1; inf if it is not listed
     best: dict[str, list[list[str]]]  # the top three for the first few queries
 
     def hit_rates(self) -> dict[str, dict[int, float]]:
@@ -77,7 +78,9 @@ class Retrieval:
                 for name, best in self.best.items()
                 for n, p in enumerate(best[index], 1)
             ]
-            for axes, (label, picture) in zip(strip.subplots(1, len(cells)), cells, strict=True):
+            for axes, (label, picture) in zip(
+                strip.subplots(1, len(cells), squeeze=False)[0], cells, strict=True
+            ):
                 with suppress(ParascribeError):  # precomputed features have no picture
                     axes.imshow(load_picture(picture, 128))
                 axes.set_title(
@@ -112,51 +115,47 @@ def measure_retrieval(
             pictures.append(path)
             raw.append(seen)
 
-    scores: dict[str, np.ndarray] = {}
-    if model.encoder is not None and (likeness := Likeness(model)).reads_text:
+    # In order of name, as in an index, so that no tie goes in favour of the right picture.
+    order, top = sorted(range(len(pictures)), key=pictures.__getitem__), max(CUTOFFS)
+    raw, rankings = [raw[i] for i in order], dict[str, list[Ranking]]()
+    if model.encoder is not None and (embedder := _embedder(model)).reads_text:
         regions = unit(np.stack([views[0] for views in raw]))
-        vectors = likeness.vectors(regions)
-        read = map(likeness.of_text, track(queries, "Reading the queries", len(queries)))
-        scores["default"] = np.stack([vectors @ q.probe + q.region_bonus(regions) for q in read])
+        vectors = torch.from_numpy(embedder.vectors(regions)).half()
+        rankings["default"] = [
+            rank_by_vectors(query, vectors, regions.__getitem__, lambda i: pictures[order[i]], top)
+            for query in map(embedder.of_text, track(queries, "Reading the queries", len(queries)))
+        ]
     for describer in (model, *others):
-        if (describer.writer.settings.encoder, describer.writer.settings.feature_width) != (
-            model.writer.settings.encoder,
-            model.writer.settings.feature_width,
+        if (describer.captioner.settings.encoder, describer.captioner.settings.feature_width) != (
+            model.captioner.settings.encoder,
+            model.captioner.settings.feature_width,
         ):
             raise ParascribeError(f"{describer.folder}: has another encoder than {model.folder}")
         paragraphs, codes = _describe(describer, raw)
-        text = TextMethod(paragraphs)
+        text = TextRanker(paragraphs)
         name = "text" if describer is model else f"text, {describer.folder.name}"
-        scores[name] = np.stack(list(map(text.scores, queries)))
-        if describer is model and model.writer.meg is not None:
-            scores["encoding"] = np.stack(
-                list(map(EncodingMethod(model.writer, codes).scores, queries))
-            )
+        rankings[name] = [text.rank(query, top) for query in queries]
+        if describer is model and model.captioner.meg is not None:
+            encoding = EncodingRanker(model.captioner, codes)
+            rankings["encoding"] = [encoding.rank(query, top) for query in queries]
 
-    by_name = np.argsort(pictures)  # ties go by name, never in favour of the right picture
-    orders = {
-        name: by_name[np.argsort(-s[:, by_name], 1, kind="stable")] for name, s in scores.items()
-    }
-    return Retrieval(
-        queries,
-        pictures,
-        {
-            name: (order == np.arange(len(queries))[:, None]).argmax(1) + 1
-            for name, order in orders.items()
-        },
-        {
-            name: [[pictures[i] for i in row[:3]] for row in order[:SAMPLES]]
-            for name, order in orders.items()
-        },
-    )
+    ranks, best = {}, {}
+    for name, each in rankings.items():
+        found = [[order[i] for i, _ in ranking] for ranking in each]
+        ranks[name] = np.array([r.index(i) + 1 if i in r else np.inf for i, r in enumerate(found)])
+        best[name] = [[pictures[i] for i in row[:3]] for row in found[:SAMPLES]]
+    return Retrieval(queries, pictures, ranks, best)
+
+
+def _embedder(model: Model) -> Embedder:
+    assert model.encoder is not None
+    return Embedder(model.folder, str(model.encoder.device), model.encoder.precision)
 
 
 def _describe(model: Model, raw: Sequence[list[np.ndarray]]) -> tuple[list[str], list[np.ndarray]]:
-    writer, paragraphs, codes = model.writer, list[str](), []
-    decoder = writer.decoder(as_published(model))
+    captioner, paragraphs, codes = model.captioner, list[str](), []
     for part in batched(track(raw, "Describing the gallery", len(raw)), BATCH):
-        inputs = [writer.space.of_pictures(views) for views in part]
-        written = writer.write(inputs, decoder)
-        paragraphs += map(paragraph_of, written)
-        codes += sentence_codes(writer, inputs, [len(sentences) for sentences in written])
+        inputs = [captioner.space.of_pictures(views) for views in part]
+        paragraphs += map(paragraph_of, captioner.write(inputs, as_published(model)))
+        codes += sentence_codes(captioner, inputs, paragraphs[-len(part) :])
     return paragraphs, codes

@@ -66,12 +66,12 @@ class Study:
 
     @cached_property
     def inputs(self) -> list[np.ndarray]:
-        return [self.model.writer.space.of_pictures(pictures) for pictures in self.raw]
+        return [self.model.captioner.space.of_pictures(pictures) for pictures in self.raw]
 
 
 def as_published(model: Model) -> DecodingOptions:
     """Greedy, with none of our own rules, so that they cannot blur what is measured."""
-    own = model.writer.settings.decoding
+    own = model.captioner.settings.decoding
     kept = own.model_dump(
         include={"words", "sentences", "min_sentences", "max_sentences", "max_sentence_tokens"}
     )

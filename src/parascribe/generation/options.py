@@ -9,7 +9,7 @@ from parascribe.core.errors import UsageError
 from parascribe.data.text import tokenize
 from parascribe.models.settings import Settings, validated
 
-Method = Literal["greedy", "sample", "beam"]
+DecodingMethod = Literal["greedy", "sample", "beam"]
 
 
 class Changes(TypedDict, total=False):
@@ -17,7 +17,7 @@ class Changes(TypedDict, total=False):
 
     words: int | None
     sentences: int | None
-    method: Method | None
+    method: DecodingMethod | None
     temperature: float | None
     beams: int | None
     seed: int | None
@@ -34,7 +34,7 @@ class Changes(TypedDict, total=False):
 
 
 class DecodingOptions(Settings):
-    method: Method = "greedy"
+    method: DecodingMethod = "greedy"
     temperature: float = Field(default=1.0, gt=0)
     beams: int = Field(default=3, ge=1, le=32)
     seed: int = Field(default=0, ge=0)

@@ -14,7 +14,7 @@ from parascribe.data.vocabulary import EOS, PAD, Vocabulary
 from parascribe.generation.options import DecodingOptions
 from parascribe.generation.rules import Opening, Rule, Written, rules_for
 from parascribe.generation.sentences import Paths, SentenceSearch
-from parascribe.models.batch import Regions, Text
+from parascribe.models.batch import Regions, TextBatch
 from parascribe.models.interface import ParagraphModel, select
 from parascribe.models.length import Unit
 
@@ -114,7 +114,7 @@ class Decoder:
         with parametrize.cached():  # normalise ParaCNN's weights once, not at every word
             paragraph = select(self.network.start(regions), pictures)
             while len(rows):
-                previous = Text.of_padded(earlier[:, -1]) if earlier.shape[1] else None
+                previous = TextBatch.of_padded(earlier[:, -1]) if earlier.shape[1] else None
                 paragraph, sentence = self.network.next_sentence(paragraph, previous)
                 written = Written(pictures[rows], earlier, rows.new_zeros(len(rows), 0))
                 tokens = search.write(sentence, written, self._draws(randoms, copies, rows))
@@ -144,7 +144,7 @@ class Decoder:
         earlier = rows.new_zeros(len(rows), 0, self.options.max_sentence_tokens + 1)
         paragraph = self.network.start(regions)
         for place in range(sentences):
-            previous = Text.of_padded(earlier[:, -1]) if place else None
+            previous = TextBatch.of_padded(earlier[:, -1]) if place else None
             paragraph, sentence = self.network.next_sentence(paragraph, previous)
             written = Written(rows, earlier, rows.new_zeros(len(rows), 0))
             yield (paths := search.paths(sentence, written, self._draws(randoms, 1, rows), copies))

@@ -120,7 +120,7 @@ class Groups:
 
 
 @dataclass
-class Text:
+class TextBatch:
     targets: Tensor  # (T,) every sentence's tokens, each sentence ending in <eos>
     words: Groups  # the T tokens, by sentence
     sentences: Groups  # the S sentences, by paragraph
@@ -130,7 +130,7 @@ class Text:
         cls,
         paragraphs: Sequence[Sequence[Sequence[int] | np.ndarray]],
         device: torch.device | str = "cpu",
-    ) -> "Text":
+    ) -> "TextBatch":
         sentences = [sentence for paragraph in paragraphs for sentence in paragraph]
         return cls(
             torch.from_numpy(np.concatenate(sentences)).to(device, torch.long),
@@ -139,7 +139,7 @@ class Text:
         )
 
     @classmethod
-    def of_padded(cls, tokens: Tensor) -> "Text":
+    def of_padded(cls, tokens: Tensor) -> "TextBatch":
         """One sentence a paragraph, from (B, N) tokens that end in <pad>."""
         real = tokens != PAD
         return cls(tokens[real], Groups(real.sum(1)), Groups(torch.ones_like(tokens[:, 0])))
@@ -158,7 +158,7 @@ class Text:
         """(T,) true at each <eos>."""
         return self.words.place == self.words.spread(self.words.sizes) - 1
 
-    def reversed(self) -> tuple["Text", Tensor]:
+    def reversed(self) -> tuple["TextBatch", Tensor]:
         """The text read backwards, and for each of our tokens its place there.
 
         Sentences swap order and so do their words; each <eos> stays at its sentence's end.
@@ -169,4 +169,4 @@ class Text:
         place = torch.where(self.is_last, words.place, words.spread(words.sizes) - 2 - words.place)
         partner = words.spread(backward.starts[mirror]) + place
         targets = torch.empty_like(self.targets).index_copy(0, partner, self.targets)
-        return Text(targets, backward, sentences), partner
+        return TextBatch(targets, backward, sentences), partner

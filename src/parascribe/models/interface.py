@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from parascribe.models.batch import Regions, Text
+from parascribe.models.batch import Regions, TextBatch
 from parascribe.models.output import Output
 
 # Every tensor in a state has one row per hypothesis, so a decoder can drop and reorder rows.
@@ -20,26 +20,26 @@ def select(state: State, rows: Tensor) -> State:
 
 
 @dataclass
-class Taught:
-    output: Output
+class ModelOutput:
+    head: Output
     features: Tensor  # (T, H) just before the output layer
     codes: Tensor  # (S, Z) what each sentence was written from
     steering: Tensor | None = None  # (T, C) added to the logits
 
     @property
     def logits(self) -> Tensor:
-        """(T, C). Losses use `surprise`, which is faster."""
-        logits = self.output(self.features)
+        """(T, C). Losses use `nll`, which is faster."""
+        logits = self.head(self.features)
         return logits if self.steering is None else logits + self.steering
 
     def log_probabilities(self, targets: Tensor) -> Tensor:
         return -F.cross_entropy(self.logits.float(), targets, reduction="none")
 
-    def surprise(
+    def nll(
         self, targets: Tensor, weights: Tensor, never: Sequence[int] = (), temperature: float = 1
     ) -> Tensor:
         if self.steering is None:
-            return self.output.surprise(self.features, targets, weights, never, temperature)
+            return self.head.nll(self.features, targets, weights, never, temperature)
         logits = self.logits.float()
         if never or temperature != 1:
             logits = logits.index_fill(1, targets.new_tensor(never), -torch.inf) / temperature
@@ -48,7 +48,7 @@ class Taught:
 
 class ParagraphModel(nn.Module, ABC):
     @abstractmethod
-    def forward(self, regions: Regions, text: Text) -> Taught:
+    def forward(self, regions: Regions, text: TextBatch) -> ModelOutput:
         """Predict every token of `text` from the true tokens before it."""
 
     @abstractmethod
@@ -56,7 +56,7 @@ class ParagraphModel(nn.Module, ABC):
         """The paragraph's state before its first sentence."""
 
     @abstractmethod
-    def next_sentence(self, paragraph: State, previous: Text | None) -> tuple[State, State]:
+    def next_sentence(self, paragraph: State, previous: TextBatch | None) -> tuple[State, State]:
         """Given the sentence just written, the new paragraph state and a state for `step`."""
 
     @abstractmethod

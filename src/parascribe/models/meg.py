@@ -3,15 +3,15 @@
 import torch
 from torch import Tensor, nn
 
-from parascribe.models.batch import Groups, Regions, Text
-from parascribe.models.interface import State, Taught
+from parascribe.models.batch import Groups, Regions, TextBatch
+from parascribe.models.interface import ModelOutput, State
 from parascribe.models.layers import AttentionPool, Dropout, Linear
 from parascribe.models.lstm import LSTM
 from parascribe.models.output import Output
 from parascribe.models.settings import NetworkSettings, Shape
 
 
-class CodeChain(nn.Module):
+class SentenceRNN(nn.Module):
     """The sentence-level LSTM: it starts from the picture, and reads each sentence's code."""
 
     def __init__(self, features: int, width: int) -> None:
@@ -42,13 +42,13 @@ class SentenceDecoder(nn.Module):
         self.output = Output(width, shape.vocabulary)
         self.dropout = Dropout(settings.dropout)
 
-    def forward(self, regions: Regions, codes: Tensor, text: Text) -> Taught:
+    def forward(self, regions: Regions, codes: Tensor, text: TextBatch) -> ModelOutput:
         keys = self.pool.keys(regions.values)
         seen = text.sentences.unpad(self.pool.ask(regions, keys, text.sentences.pad(codes)))
         words = self.dropout(self.embedding(text.inputs))
         hidden = self.lstm(words, text.words, self.first(seen).tanh(), fixed=codes)  # (T, H)
         features = self.hidden(self.dropout(hidden)).relu()
-        return Taught(self.output, features, codes)
+        return ModelOutput(self.output, features, codes)
 
     def start(self, regions: Regions, keys: Tensor, codes: Tensor) -> State:
         hidden = self.first(self.pool.ask(regions, keys, codes[:, None])[:, 0]).tanh()
@@ -69,19 +69,19 @@ class MEG(nn.Module):
     def __init__(self, settings: NetworkSettings, shape: Shape) -> None:
         super().__init__()
         self.reader = LSTM(settings.embedding, settings.width)
-        self.chain = CodeChain(shape.features, settings.width)
+        self.sentence_rnn = SentenceRNN(shape.features, settings.width)
         self.code = Linear(2 * settings.width, settings.width)
         self.decoder = SentenceDecoder(settings, shape)
 
-    def forward(self, regions: Regions, text: Text) -> Taught:
+    def forward(self, regions: Regions, text: TextBatch) -> ModelOutput:
         return self.decoder(regions, self.encode(regions, text), text)
 
-    def encode(self, regions: Regions, text: Text) -> Tensor:
+    def encode(self, regions: Regions, text: TextBatch) -> Tensor:
         """Each sentence's code z, (S, Z)."""
         read = text.sentences.pad(self.read_sentences(text))
-        return text.sentences.unpad(self.codes(self.chain.start(regions)[0], read))
+        return text.sentences.unpad(self.codes(self.sentence_rnn.start(regions)[0], read))
 
-    def read_sentences(self, text: Text) -> Tensor:
+    def read_sentences(self, text: TextBatch) -> Tensor:
         """e, (S, H): the reader's state at each sentence's last word. It needs no picture."""
         words = Groups(text.words.sizes - 1)
         states = self.reader(self.decoder.embedding(text.targets[~text.is_last]), words)
@@ -92,6 +92,6 @@ class MEG(nn.Module):
         cell, codes = torch.zeros_like(hidden), list[Tensor]()
         for sentence in read.unbind(1):
             if codes:
-                hidden, cell = self.chain.read(codes[-1], hidden, cell)
+                hidden, cell = self.sentence_rnn.read(codes[-1], hidden, cell)
             codes.append(self.code(torch.cat([sentence, hidden], -1)).tanh())
         return torch.stack(codes, 1)

@@ -13,7 +13,7 @@ ROWS_ON_A_CPU = 256  # this many rows of logits stay in the cache
 
 
 class Output(Linear):
-    def surprise(
+    def nll(
         self,
         features: Tensor,
         targets: Tensor,
@@ -35,10 +35,10 @@ class Output(Linear):
             (bias / temperature).to(dtype),
         )
         with torch.autocast(device, enabled=False):
-            return _Surprise.apply(*inputs, targets, weights, torch.is_grad_enabled())
+            return _NLL.apply(*inputs, targets, weights, torch.is_grad_enabled())
 
 
-class _Surprise(torch.autograd.Function):
+class _NLL(torch.autograd.Function):
     """Takes the gradients while each block of logits is at hand."""
 
     @staticmethod

@@ -11,33 +11,33 @@ strongly as the decoder's state asks for.
 import torch
 from torch import Tensor
 
-from parascribe.models.batch import Regions, Text
+from parascribe.models.batch import Regions, TextBatch
 from parascribe.models.detector import Grounding
-from parascribe.models.interface import ParagraphModel, State, Taught
+from parascribe.models.interface import ModelOutput, ParagraphModel, State
 from parascribe.models.layers import Linear
-from parascribe.models.meg import CodeChain, SentenceDecoder
+from parascribe.models.meg import SentenceDecoder, SentenceRNN
 from parascribe.models.settings import NetworkSettings, Shape
 
 
 class PaG(ParagraphModel):
     def __init__(self, settings: NetworkSettings, shape: Shape) -> None:
         super().__init__()
-        self.chain = CodeChain(shape.features, settings.width)
+        self.sentence_rnn = SentenceRNN(shape.features, settings.width)
         self.code = Linear(settings.width, settings.width)
         self.decoder = SentenceDecoder(settings, shape)
         self.grounding = Grounding(shape) if settings.grounded else None
         if settings.grounded:
-            self.heed = Linear(settings.width, 1)
-            torch.nn.init.constant_(self.heed.bias, 0.7)
+            self.gate = Linear(settings.width, 1)
+            torch.nn.init.constant_(self.gate.bias, 0.7)
 
-    def forward(self, regions: Regions, text: Text) -> Taught:
+    def forward(self, regions: Regions, text: TextBatch) -> ModelOutput:
         codes = self.codes(regions, text.sentences.mask.shape[1])
-        taught = self.decoder(regions, text.sentences.unpad(codes), text)
+        output = self.decoder(regions, text.sentences.unpad(codes), text)
         if self.grounding is not None:
-            heed = self.heed(taught.features)
-            evidence = self.grounding.evidence(regions).to(heed.dtype)
-            taught.steering = heed * text.tokens_by_paragraph.spread(evidence)
-        return taught
+            gate = self.gate(output.features)
+            evidence = self.grounding.evidence(regions).to(gate.dtype)
+            output.steering = gate * text.tokens_by_paragraph.spread(evidence)
+        return output
 
     def codes(self, regions: Regions, sentences: int) -> Tensor:
         """The predicted codes of the first sentences, (B, sentences, Z)."""
@@ -53,7 +53,7 @@ class PaG(ParagraphModel):
             seen["evidence"] = self.grounding.evidence(regions)
         return {**self._first_plan(regions), **seen, "keys": self.decoder.pool.keys(regions.values)}
 
-    def next_sentence(self, paragraph: State, previous: Text | None) -> tuple[State, State]:
+    def next_sentence(self, paragraph: State, previous: TextBatch | None) -> tuple[State, State]:
         plan = self._next_plan(paragraph)
         regions = Regions(plan["regions"], plan["mask"])
         sentence = self.decoder.start(regions, plan["keys"], plan["code"])
@@ -63,13 +63,13 @@ class PaG(ParagraphModel):
         features, sentence = self.decoder.advance(sentence, tokens)
         logits = self.decoder.output(features)
         if self.grounding is not None:
-            logits = torch.addcmul(logits, self.heed(features), sentence["evidence"])
+            logits = torch.addcmul(logits, self.gate(features), sentence["evidence"])
         return logits, sentence
 
     def _first_plan(self, regions: Regions) -> State:
-        hidden, cell = self.chain.start(regions)
+        hidden, cell = self.sentence_rnn.start(regions)
         return {"hidden": hidden, "cell": cell, "code": torch.zeros_like(hidden)}
 
     def _next_plan(self, plan: State) -> State:
-        hidden, cell = self.chain.read(plan["code"], plan["hidden"], plan["cell"])
+        hidden, cell = self.sentence_rnn.read(plan["code"], plan["hidden"], plan["cell"])
         return {**plan, "hidden": hidden, "cell": cell, "code": self.code(hidden).tanh()}

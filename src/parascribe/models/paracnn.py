@@ -10,8 +10,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from parascribe.models.batch import Groups, Regions, Text
-from parascribe.models.interface import ParagraphModel, State, Taught
+from parascribe.models.batch import Groups, Regions, TextBatch
+from parascribe.models.interface import ModelOutput, ParagraphModel, State
 from parascribe.models.layers import Attention, Dropout, Linear
 from parascribe.models.output import Output
 from parascribe.models.settings import NetworkSettings, Shape
@@ -39,7 +39,7 @@ class ParaCNN(ParagraphModel):
         self.output = Output(width, shape.vocabulary)
         self.dropout = Dropout(settings.dropout)
 
-    def forward(self, regions: Regions, text: Text) -> Taught:
+    def forward(self, regions: Regions, text: TextBatch) -> ModelOutput:
         picture, seen = self._look(regions)
         sentences = text.sentences
         words = self._embed(text.inputs)  # (T, W)
@@ -47,14 +47,14 @@ class ParaCNN(ParagraphModel):
         topics = self.topics(self._topic_input(context, sentences.spread(picture)), sentences)
         rows = torch.cat([words, text.words.spread(topics).to(words.dtype)], -1)
         features = self._features(self.words(rows, text.words, seen, text.tokens_by_paragraph))
-        return Taught(self.output, features, topics)
+        return ModelOutput(self.output, features, topics)
 
     def start(self, regions: Regions) -> State:
         picture, seen = self._look(regions)
         caches = {f"topic/{name}": value for name, value in self.topics.start(picture).items()}
         return {"picture": picture, **seen, **caches}
 
-    def next_sentence(self, paragraph: State, previous: Text | None) -> tuple[State, State]:
+    def next_sentence(self, paragraph: State, previous: TextBatch | None) -> tuple[State, State]:
         picture = paragraph["picture"]
         context = torch.zeros_like(picture)
         if previous is not None:
@@ -79,7 +79,7 @@ class ParaCNN(ParagraphModel):
     def _embed(self, tokens: Tensor) -> Tensor:
         return self.word_input(self.embedding(tokens))
 
-    def _pool(self, inputs: Tensor, text: Text) -> Tensor:
+    def _pool(self, inputs: Tensor, text: TextBatch) -> Tensor:
         """Each sentence's context (S, W), from its embedded inputs less the <bos>."""
         if self.context == "none":
             return inputs.new_zeros(len(text.words.sizes), inputs.shape[1])

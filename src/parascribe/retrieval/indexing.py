@@ -71,10 +71,10 @@ def index(
         update.forgotten = len(gone)
         stale, outdated = _stale(found, known, store, update), is_outdated(store)
         if stale or outdated:
-            from parascribe.captioners.trained import Model
+            from parascribe.retrieval.embedder import Embedder
             from parascribe.retrieval.entries import EntryMaker
 
-            maker = EntryMaker(Model(folder, device, precision))
+            maker = EntryMaker(Embedder(folder, device, precision))
             if outdated:
                 _renew(store, maker)
             _encode(stale, known, store, update, maker)
@@ -82,7 +82,7 @@ def index(
 
 
 def is_outdated(store: Store) -> bool:
-    """Whether the entries come from an earlier bundled model, whose lens other models borrow."""
+    """Whether the entries come from an earlier bundled model, whose adapter other models borrow."""
     return store.about.get("bundled") != fingerprint(BUNDLED)
 
 
@@ -190,7 +190,7 @@ def _content(path: str) -> str:
 
 def _renew(store: Store, maker: "EntryMaker") -> None:
     """Make every entry again from its stored regions, so the pictures need not be at hand."""
-    known, width = store.stamps(), maker.writer.settings.feature_width
+    known, width = store.stamps(), maker.embedder.width
     for paths in batched(track(known, "Renewing the index", len(known)), COMMIT_EVERY):
         regions = [store.features("regions", store.row_of(path), width) for path in paths]
         made = zip(paths, maker.make(regions), strict=True)
@@ -205,24 +205,21 @@ def _encode(
     update: Update,
     maker: "EntryMaker",
 ) -> None:
-    from parascribe.captioners.base import Case
+    contents, stamps = dict[str, str](), dict(stale)
 
-    model, contents, stamps = maker.model, dict[str, str](), dict(stale)
-
-    def case(path: str) -> Case:
+    def hashed(path: str) -> str:
         contents[path] = _content(path)  # before decoding: a later change must not match it
-        return Case([path])
+        return path
 
-    for batch in batched(
-        track(model.look(map(case, stamps)), "Indexing", len(stale)), COMMIT_EVERY
-    ):
-        regions = {c.name: seen[0] for c, seen in batch if isinstance(seen, list)}
+    encoded = zip(stamps, maker.embedder.regions(map(hashed, stamps)), strict=True)
+    for batch in batched(track(encoded, "Indexing", len(stale)), COMMIT_EVERY):
+        regions = {path: seen for path, seen in batch if not isinstance(seen, ParascribeError)}
         for _, seen in batch:
             if isinstance(seen, ParascribeError):
                 log.error("%s", seen)
                 update.errors.append(str(seen))
         # What a file showed before it was damaged is no longer what it shows.
-        store.forget(c.name for c, _ in batch if c.name not in regions and contents[c.name])
+        store.forget(path for path, _ in batch if path not in regions and contents[path])
         made = zip(regions, maker.make(list(regions.values())), strict=True)
         store.put([Entry(path, stamps[path], contents.pop(path), *parts) for path, parts in made])
         update.changed += sum(path in known for path in regions)

@@ -7,7 +7,6 @@ A row is written and flushed before its record is committed, so every record tha
 has its row. The rows of forgotten pictures are listed as free, and are used again.
 """
 
-import errno
 import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,7 +17,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from parascribe.core.errors import ParascribeError
+from parascribe.core.errors import ParascribeError, is_full_disk
 from parascribe.core.files import check_version
 
 FORMAT_VERSION = 1
@@ -54,7 +53,7 @@ class Store:
             try:
                 begun = self._connect()
             except sqlite3.Error as error:
-                if create is not None or not _is_full_disk(error):
+                if create is not None or not is_full_disk(error):
                     raise
                 self.close()
                 begun = self._connect("?mode=ro&readonly_shm=1")  # needs no room on the disk
@@ -88,7 +87,7 @@ class Store:
             yield
         except (sqlite3.Error, OSError) as error:
             problem = f"the index cannot be used ({error})"
-            if _is_full_disk(error):
+            if is_full_disk(error):
                 problem = "cannot be written (the disk is full); run again to continue"
             raise ParascribeError(f"{self.folder}: {problem}") from error
 
@@ -178,13 +177,6 @@ class Store:
                 self.query("DELETE FROM pictures WHERE row = ?", row)
                 self.query("DELETE FROM features WHERE row = ?", row)
                 self.query("INSERT INTO free VALUES (?)", row)
-
-
-def _is_full_disk(error: Exception) -> bool:
-    if isinstance(error, OSError):
-        return error.errno == errno.ENOSPC
-    # The second is a failure to grow the log's shared memory, which SQLite calls an I/O error.
-    return getattr(error, "sqlite_errorname", "") in ("SQLITE_FULL", "SQLITE_IOERR_SHMSIZE")
 
 
 def _packed(array: np.ndarray) -> bytes:

@@ -1,5 +1,6 @@
 """The JSON API, and the page that uses it."""
 
+import asyncio
 import json
 from concurrent.futures import Executor
 from html import escape
@@ -13,7 +14,7 @@ from pydantic import BaseModel, Field
 from starlette.datastructures import UploadFile
 
 from parascribe import __version__
-from parascribe.captioners.base import Describer, Source
+from parascribe.captioners.base import Describer, ModelInput
 from parascribe.collection.formats import as_json
 from parascribe.core.description import Failure, Sentence
 from parascribe.core.errors import ParascribeError
@@ -90,7 +91,7 @@ def create_app(
         return HTMLResponse(_docs_page(app.openapi()))
 
     if index is not None:
-        app.include_router(_search_routes(index))
+        app.include_router(_search_routes(index, batcher.thread))
     if corrections is not None:
         app.include_router(_folder_routes(corrections, batcher))
     app.mount("/", StaticFiles(directory=Path(__file__).parent / "page", html=True))
@@ -106,7 +107,7 @@ async def _upload(request: Request) -> bytes:
         return await files[0].read() if files else b""
 
 
-async def _described(batcher: Batcher, picture: Source, wishes: Wishes) -> dict[str, Any]:
+async def _described(batcher: Batcher, picture: ModelInput, wishes: Wishes) -> dict[str, Any]:
     options = Changes(
         words=wishes.words,
         sentences=wishes.sentences,
@@ -119,13 +120,16 @@ async def _described(batcher: Batcher, picture: Source, wishes: Wishes) -> dict[
     return as_json(result)
 
 
-def _search_routes(index: "Index") -> APIRouter:
+def _search_routes(index: "Index", thread: Executor) -> APIRouter:
     routes = APIRouter(prefix="/api")
 
     @routes.post("/search")
-    def search(asked: SearchRequest) -> Response:
+    async def search(asked: SearchRequest) -> Response:
         """The indexed pictures that best fit a description."""
-        hits = index.search(asked.query, asked.top, asked.method)
+        # On the describer's thread: torch is slower once a second thread has used it.
+        hits = await asyncio.wrap_future(
+            thread.submit(index.search, asked.query, asked.top, asked.method)
+        )
         found = {"query": asked.query, "results": [vars(hit) for hit in hits]}
         return Response(json.dumps(found), media_type="application/json")
 

@@ -4,7 +4,7 @@ import asyncio
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass
 
-from parascribe.captioners.base import Describer, Source
+from parascribe.captioners.base import Describer, ModelInput
 from parascribe.core.description import Description, Failure
 from parascribe.generation.options import Changes
 
@@ -13,7 +13,7 @@ LARGEST_BATCH = 16
 
 @dataclass
 class _Request:
-    picture: Source
+    picture: ModelInput
     options: Changes
     answer: asyncio.Future[Description | Failure]
 
@@ -26,7 +26,7 @@ class Batcher:
         self.waiting: list[_Request] = []
         self.worker: asyncio.Task[None] | None = None
 
-    async def describe(self, picture: Source, options: Changes) -> Description | Failure:
+    async def describe(self, picture: ModelInput, options: Changes) -> Description | Failure:
         request = _Request(picture, options, asyncio.get_running_loop().create_future())
         self.waiting.append(request)
         if self.worker is None or self.worker.done():

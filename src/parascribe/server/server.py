@@ -8,7 +8,8 @@ import uvicorn
 from fastapi import FastAPI
 from PIL import Image
 
-from parascribe.captioners.base import Describer, load
+from parascribe.captioners.base import Describer
+from parascribe.captioners.loading import load
 from parascribe.core.errors import ParascribeError, UsageError, reason
 from parascribe.core.progress import log
 from parascribe.retrieval.searching import Index

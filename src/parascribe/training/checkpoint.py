@@ -8,9 +8,10 @@ import torch
 from torch import Tensor, nn
 
 from parascribe.captioners.storage import read_tensors, write_tensors
+from parascribe.core import migrations
 from parascribe.core.files import check_version
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 Optimizers = Mapping[str, torch.optim.Optimizer]
 
 
@@ -54,7 +55,8 @@ def read_position(path: Path) -> Position | None:
 def restore(path: Path, objective: nn.Module, optimizers: Optimizers) -> dict[str, Tensor]:
     """Load the weights and the optimizers' memory, not their rates. Returns the best weights."""
     groups: dict[str, dict[str, Tensor]] = {"best": {}}
-    for key, value in read_tensors(path)[0].items():
+    tensors, notes = read_tensors(path)
+    for key, value in migrations.checkpoint(tensors, notes["format"]).items():
         group, _, name = key.partition("/")
         groups.setdefault(group, {})[name] = value
     objective.load_state_dict(groups["now"])

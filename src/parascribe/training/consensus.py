@@ -16,10 +16,7 @@ class Consensus:
     other voters that use it, until a chosen sentence has used it too."""
 
     def __init__(
-        self,
-        sentences: Sequence[Sequence[int]],
-        voters: Sequence[int],
-        vocabulary: Vocabulary,
+        self, sentences: Sequence[Sequence[int]], voters: Sequence[int], vocabulary: Vocabulary
     ) -> None:
         numbers: dict[tuple[int, ...], int] = {}
         rows, columns = [], []

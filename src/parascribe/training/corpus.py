@@ -8,21 +8,21 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from parascribe.captioners.captioner import Captioner
 from parascribe.captioners.folders import BUNDLED
-from parascribe.captioners.storage import load_writer
-from parascribe.captioners.writer import Writer
-from parascribe.core.distributed import Team
+from parascribe.captioners.storage import load_captioner
+from parascribe.core.distributed import Distributed
 from parascribe.core.errors import ParascribeError, UsageError
 from parascribe.core.files import digest
 from parascribe.data.glove import read_word_vectors
 from parascribe.data.text import count_words, split_sentences
 from parascribe.data.vocabulary import EOS, FIRST_WORD, Vocabulary, WordCounts
-from parascribe.models.batch import Regions, Text
+from parascribe.models.batch import Regions, TextBatch
 from parascribe.models.length import Unit
-from parascribe.training.bridge import Bridge, pairs_among
 from parascribe.training.compose import compose
 from parascribe.training.settings import Recipe
 from parascribe.training.sources import Sample, SampleReader
+from parascribe.training.text_to_regions import TextToRegions, pairs_among
 from parascribe.vision.imported import FeatureFile
 from parascribe.vision.space import RegionSpace, centred, mean_direction, shaken
 
@@ -53,14 +53,14 @@ class Example:
 class Batch:
     examples: Sequence[Example]
     regions: Regions
-    text: Text
+    text: TextBatch
     seeds: list[int]  # one for each example, the same however the batch is shared out
 
 
 class Corpus:
-    def __init__(self, recipe: Recipe, team: Team, parent: Writer | None = None) -> None:
+    def __init__(self, recipe: Recipe, dist: Distributed, parent: Captioner | None = None) -> None:
         self.recipe = recipe
-        self.reader = SampleReader(recipe, team)
+        self.reader = SampleReader(recipe, dist)
         samples = self.reader.read(["train", "val"])
         self.spec = self.reader.spec
         self._training = [sample for sample in samples if sample.split == "train"]
@@ -98,7 +98,7 @@ class Corpus:
     ) -> Batch:
         seeds = [seed * len(self.train) + example.number for example in examples]
         inputs = [self.regions(e.sample, s, noise) for e, s in zip(examples, seeds, strict=True)]
-        text = Text.of([example.sentences for example in examples], device)
+        text = TextBatch.of([example.sentences for example in examples], device)
         return Batch(examples, Regions.stack(inputs, device), text, seeds)
 
     def regions(self, sample: Sample, seed: int = 0, noise: float = 0) -> np.ndarray:
@@ -108,7 +108,7 @@ class Corpus:
             return self.space.of_pictures([file.load() for file in sample.files], style)
         random = np.random.default_rng(seed)
         if sample.text_only:
-            regions = self._bridge.stand_in(self.sentence_vectors(sample), random)
+            regions = self._text_to_regions.stand_in(self.sentence_vectors(sample), random)
         else:
             regions = np.concatenate([centred(file.load(), centre) for file in sample.files])
         return self.space.of_centred(shaken(regions, noise, random), style)
@@ -125,18 +125,18 @@ class Corpus:
         return mean_direction((file.load() for file in _spread(files)), by_region=False)
 
     @cached_property
-    def _bridge(self) -> Bridge:
+    def _text_to_regions(self) -> TextToRegions:
         centre = self.space.centre
         assert centre is not None
         pairs = pairs_among(self._training)
         texts = [self.sentence_vectors(sample).mean(0) for sample in pairs]
         pictures = [centred(sample.files[0].load(), centre) for sample in pairs]
-        return Bridge.fit(texts, pictures, len(centre))
+        return TextToRegions.fit(texts, pictures, len(centre))
 
     def _style(self, sample: Sample) -> int:
         return self.styles.index(self.recipe.sources[sample.source].style)
 
-    def _fit_to(self, parent: Writer) -> None:
+    def _fit_to(self, parent: Captioner) -> None:
         recipe, theirs = self.recipe, parent.settings
         network = recipe.network.model_copy(update={"dropout": theirs.network.dropout})
         fits = (network, self.feature_width) == (theirs.network, theirs.feature_width)
@@ -154,7 +154,7 @@ class Corpus:
             centre = mean_direction((f.load() for f in _spread(files)), by_region=bool(self.spec))
             # One picture is not all noise.
             return centre * np.float32(len(files) / (len(files) + 1))
-        bundled = load_writer(BUNDLED)  # it knows what the mean everyday photo looks like
+        bundled = load_captioner(BUNDLED)  # it knows what the mean everyday photo looks like
         if bundled.settings.encoder != self.spec:
             raise ParascribeError(
                 f"{self.recipe.data.path}: text alone can train only the default encoder and grid; "

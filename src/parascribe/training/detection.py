@@ -7,11 +7,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from parascribe.core.distributed import Team
+from parascribe.core.distributed import Distributed
 from parascribe.core.streams import batched
 from parascribe.data.text import split_sentences
 from parascribe.data.vocabulary import Vocabulary
-from parascribe.models.batch import Text
+from parascribe.models.batch import TextBatch
 from parascribe.models.detector import VECTOR_LENGTH, Grounding
 from parascribe.training.corpus import Batch, Corpus, Example, some
 from parascribe.training.objectives import Figures, Objective
@@ -20,37 +20,37 @@ RIDGE = 2.0
 
 
 class Mentions:
-    def __init__(self, vocabulary: Vocabulary, team: Team) -> None:
-        self.team, self.forms = team, torch.tensor(vocabulary.forms, device=team.device)
+    def __init__(self, vocabulary: Vocabulary, dist: Distributed) -> None:
+        self.dist, self.forms = (dist, torch.tensor(vocabulary.forms, device=dist.device))
         self.is_content = self.forms.new_tensor(vocabulary.is_content)
 
-    def __call__(self, text: Text) -> Tensor:
+    def __call__(self, text: TextBatch) -> Tensor:
         """(B, C) whether each paragraph has each content word, in the singular or the plural."""
-        marks = torch.zeros(len(text.sentences.sizes), len(self.forms), device=self.team.device)
+        marks = torch.zeros(len(text.sentences.sizes), len(self.forms), device=self.dist.device)
         marks[text.tokens_by_paragraph.owner[:, None], self.forms[text.targets]] = 1
         return marks * self.is_content
 
     def usual(self, examples: Sequence[Example]) -> Tensor:
         """(C,) the logit of each word's plain frequency."""
-        texts = Text.of([example.sentences for example in some(examples)], self.team.device)
+        texts = TextBatch.of([example.sentences for example in some(examples)], self.dist.device)
         return self(texts).mean(0).logit(1e-4)
 
-    def loss(self, logits: Tensor, text: Text) -> Tensor:
+    def loss(self, logits: Tensor, text: TextBatch) -> Tensor:
         losses = F.binary_cross_entropy_with_logits(logits, self(text), reduction="none")
-        return self.team.mean(losses.sum(1))
+        return self.dist.mean(losses.sum(1))
 
 
 class Detection(Objective):
     network: Grounding
 
     @torch.no_grad()
-    def __init__(self, network: Grounding, team: Team, corpus: Corpus) -> None:
-        super().__init__(network, team)
-        self.mentions = Mentions(corpus.vocabulary, team)
+    def __init__(self, network: Grounding, dist: Distributed, corpus: Corpus) -> None:
+        super().__init__(network, dist)
+        self.mentions = Mentions(corpus.vocabulary, dist)
         network.is_content.copy_(self.mentions.is_content)
         network.usual.copy_(self.mentions.usual(corpus.in_main_style(corpus.train)))
         new = ~network.vectors.any(1)  # a model that is being fine-tuned knows the others
-        vectors = VECTOR_LENGTH * word_vectors(corpus).to(team.device)
+        vectors = VECTOR_LENGTH * word_vectors(corpus).to(dist.device)
         network.vectors[new, : vectors.shape[1]] = vectors[new]
 
     def forward(self, batch: Batch) -> Figures:

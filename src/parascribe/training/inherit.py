@@ -5,31 +5,31 @@ from typing import Any
 
 import torch
 
+from parascribe.captioners.captioner import Captioner
 from parascribe.captioners.folders import find_model, is_ours
-from parascribe.captioners.storage import load_writer, save_writer
-from parascribe.captioners.writer import Writer
+from parascribe.captioners.storage import load_captioner, save_captioner
 from parascribe.core.errors import UsageError
 
 PARENT = "parent"
 
 
-def load_parent(name: str, run: Path) -> Writer:
+def load_parent(name: str, run: Path) -> Captioner:
     """The model that the run in folder `run` starts from. It may since have been replaced, so a
     run goes on from its own copy, or else from its finished model, which has the same shape."""
     for own in (run / PARENT, run):
         if is_ours(own):
-            return load_writer(own)
+            return load_captioner(own)
     if not is_ours(folder := find_model(name)):
         raise UsageError(f"{name}: only a model that parascribe trained can be fine-tuned")
-    return load_writer(folder)
+    return load_captioner(folder)
 
 
-def keep_parent(parent: Writer | None, run: Path) -> None:
+def keep_parent(parent: Captioner | None, run: Path) -> None:
     if parent is not None and not is_ours(run / PARENT):
-        save_writer(parent, run / PARENT)
+        save_captioner(parent, run / PARENT)
 
 
-def fixed_by(parent: Writer) -> dict[str, Any]:
+def fixed_by(parent: Captioner) -> dict[str, Any]:
     """The recipe's settings that the parent's weights leave no choice about."""
     settings, encoder = parent.settings, parent.settings.encoder
     fixed = {f"network.{k}": v for k, v in settings.network.model_dump(exclude={"dropout"}).items()}
@@ -44,9 +44,9 @@ def fixed_by(parent: Writer) -> dict[str, Any]:
 
 
 @torch.no_grad()
-def inherit(writer: Writer, parent: Writer) -> None:
-    """Copy the parent's writer and MEG. Its lengths and its verifier are of another domain."""
-    ours = writer.state_dict()
+def inherit(captioner: Captioner, parent: Captioner) -> None:
+    """Copy the parent's network and MEG. Its lengths and its verifier are of another domain."""
+    ours = captioner.state_dict()
     for name, value in parent.state_dict().items():
         if name not in ours or not name.startswith(("network.", "meg.")):
             continue

@@ -31,7 +31,9 @@ class Job:
     objective: Objective
     settings: Stage
     examples: Sequence[Example]
-    judge: Callable[[], dict[str, float]] | None = None  # decodes and scores the validation set
+    score_decoded: Callable[[], dict[str, float]] | None = (
+        None  # decodes and scores the validation set
+    )
 
 
 def seed_of(*parts: object) -> int:
@@ -41,7 +43,7 @@ def seed_of(*parts: object) -> int:
 class Loop:
     def __init__(self, job: Job, corpus: Corpus, file: Path, origin: str) -> None:
         self.job, self.corpus, self.file = job, corpus, file
-        self.team, self.settings = job.objective.team, job.settings
+        self.dist, self.settings = job.objective.dist, job.settings
         self.parameters = list(job.objective.trained_parameters())
         self.optimizer = _optimizer(self.parameters, job.settings)
         self.optimizers = {job.settings.optimizer: self.optimizer, **job.objective.own_optimizers()}
@@ -97,18 +99,18 @@ class Loop:
         return batches
 
     def step(self, examples: Sequence[Example]) -> None:
-        position, team, objective = self.position, self.team, self.job.objective
+        position, dist, objective = self.position, self.dist, self.job.objective
         seed = seed_of(self.corpus.recipe.seed, self.job.name, position.epoch, position.step)
-        torch.manual_seed(seed + team.rank)
+        torch.manual_seed(seed + dist.rank)
         batch = self.corpus.batch(
-            team.share_of_batch(examples), seed, team.device, self.settings.noise
+            dist.share_of_batch(examples), seed, dist.device, self.settings.noise
         )
         objective.train(objective.uses_dropout)
-        with team.autocast():
+        with dist.autocast():
             figures = objective(batch)
         self.optimizer.zero_grad()
-        team.accelerator.backward(figures["loss"])
-        team.sum_gradients(self.parameters)
+        dist.accelerator.backward(figures["loss"])
+        dist.sum_gradients(self.parameters)
         if not torch.nn.utils.clip_grad_norm_(
             self.parameters, self.settings.gradient_norm, foreach=True
         ).isfinite():
@@ -119,21 +121,21 @@ class Loop:
         for group in self.optimizer.param_groups:
             group["lr"] = self.settings.learning_rate * self.settings.decay**position.epoch
         self.optimizer.step()
-        totals = team.sum(torch.stack([value.detach() for value in figures.values()])).tolist()
+        totals = dist.sum(torch.stack([value.detach() for value in figures.values()])).tolist()
         for name, value in zip(figures, totals, strict=True):
             position.sums[name] = position.sums.get(name, 0.0) + value
         position.step += 1
 
     @torch.no_grad()
     def validate(self) -> dict[str, float]:
-        team, objective = self.team, self.job.objective.eval()
+        dist, objective = self.dist, self.job.objective.eval()
         examples, total = self.corpus.in_main_style(self.corpus.val), 0.0
-        with team.autocast():
+        with dist.autocast():
             for part in batched(examples, VALIDATION_BATCH):
-                batch = self.corpus.batch(team.share_of_batch(part), 0, team.device)
-                total += len(part) * float(team.sum(objective.validate(batch)))
-            decoded = self.job.judge and self.settings.select not in ("loss", "last")
-            scores = self.job.judge() if self.job.judge and decoded else {}
+                batch = self.corpus.batch(dist.share_of_batch(part), 0, dist.device)
+                total += len(part) * float(dist.sum(objective.validate(batch)))
+            decoded = self.job.score_decoded and self.settings.select not in ("loss", "last")
+            scores = self.job.score_decoded() if self.job.score_decoded and decoded else {}
         return {
             f"val_{name}": value
             for name, value in {"loss": total / len(examples), **scores}.items()
@@ -193,7 +195,7 @@ class Loop:
 
     def _save(self) -> None:
         self._count_time()
-        if self.team.leads:
+        if self.dist.is_main:
             save_checkpoint(
                 self.file, self.position, self.job.objective, self.optimizers, self.best
             )

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from parascribe.core.distributed import Team
-from parascribe.models.batch import Text
-from parascribe.models.interface import Taught
+from parascribe.core.distributed import Distributed
+from parascribe.models.batch import TextBatch
+from parascribe.models.interface import ModelOutput
 from parascribe.models.length import LengthModel
 from parascribe.models.meg import MEG
 from parascribe.training.corpus import Batch
@@ -24,9 +24,9 @@ class Objective(nn.Module):
     starts_trained: ClassVar[bool] = False  # the network as it begins competes for best
     uses_dropout: ClassVar[bool] = True
 
-    def __init__(self, network: nn.Module, team: Team) -> None:
+    def __init__(self, network: nn.Module, dist: Distributed) -> None:
         super().__init__()
-        self.network, self.team = network, team
+        self.network, self.dist = network, dist
 
     def forward(self, batch: Batch) -> Figures:
         raise NotImplementedError
@@ -49,8 +49,8 @@ class Objective(nn.Module):
 class CrossEntropy(Objective):
     """Teacher forcing. The PaG paper averages within each sentence first; ParaCNN's does not."""
 
-    def __init__(self, network: nn.Module, team: Team, by_sentence: bool) -> None:
-        super().__init__(network, team)
+    def __init__(self, network: nn.Module, dist: Distributed, by_sentence: bool) -> None:
+        super().__init__(network, dist)
         self.by_sentence = by_sentence
 
     def forward(self, batch: Batch) -> Figures:
@@ -59,10 +59,10 @@ class CrossEntropy(Objective):
     def validate(self, batch: Batch) -> Tensor:
         return self.entropy(self.network(batch.regions, batch.text), batch.text)
 
-    def entropy(self, taught: Taught, text: Text) -> Tensor:
+    def entropy(self, output: ModelOutput, text: TextBatch) -> Tensor:
         sizes = text.words.sizes if self.by_sentence else torch.ones_like(text.words.sizes)
-        total = taught.surprise(text.targets, text.words.spread(1 / sizes))
-        return self.team.mean(total, len(sizes if self.by_sentence else text.targets))
+        total = output.nll(text.targets, text.words.spread(1 / sizes))
+        return self.dist.mean(total, len(sizes if self.by_sentence else text.targets))
 
 
 class MatchedAutoencoding(CrossEntropy):
@@ -70,19 +70,22 @@ class MatchedAutoencoding(CrossEntropy):
 
     network: MEG
 
-    def __init__(self, network: MEG, team: Team, features: int, match: float) -> None:
-        super().__init__(network, team, by_sentence=True)
+    def __init__(self, network: MEG, dist: Distributed, features: int, match: float) -> None:
+        super().__init__(network, dist, by_sentence=True)
         self.match = match
-        self.picture = nn.Linear(features, network.code.out_features).to(team.device)
+        self.picture = nn.Linear(features, network.code.out_features).to(dist.device)
 
     def forward(self, batch: Batch) -> Figures:
         meg, text, regions = self.network, batch.text, batch.regions
-        read, first = text.sentences.pad(meg.read_sentences(text)), meg.chain.start(regions)[0]
+        read, first = (
+            text.sentences.pad(meg.read_sentences(text)),
+            meg.sentence_rnn.start(regions)[0],
+        )
         own = text.sentences.unpad(meg.codes(first, read))
         entropy = self.entropy(meg.decoder(regions, own, text), text)
         # Read beside another picture, or a code could match its own by copying it.
         blind = text.sentences.unpad(meg.codes(first.roll(1, 0), read))
-        lost = mismatch(self.team, blind, text.sentences, self.picture(regions.mean())[:, None])
+        lost = mismatch(self.dist, blind, text.sentences, self.picture(regions.mean())[:, None])
         return {"loss": entropy + self.match * lost, "cross_entropy": entropy, "mismatch": lost}
 
 
@@ -90,22 +93,22 @@ class CodeDistance(CrossEntropy):
     """PaG's loss: alpha times cross-entropy, and the rest on the distance to MEG's codes."""
 
     def __init__(
-        self, network: nn.Module, team: Team, meg: MEG, alpha: float, match: float = 0
+        self, network: nn.Module, dist: Distributed, meg: MEG, alpha: float, match: float = 0
     ) -> None:
-        super().__init__(network, team, by_sentence=True)
+        super().__init__(network, dist, by_sentence=True)
         self.target_codes = meg.encode  # MEG stays out of this module
         self.alpha, self.match = alpha, match
 
     def forward(self, batch: Batch) -> Figures:
         with torch.no_grad():
             targets = self.target_codes(batch.regions, batch.text)
-        taught, sentences = self.network(batch.regions, batch.text), batch.text.sentences
-        entropy = self.entropy(taught, batch.text)
-        distance = self.team.mean((taught.codes.float() - targets.float()).square())
+        output, sentences = self.network(batch.regions, batch.text), batch.text.sentences
+        entropy = self.entropy(output, batch.text)
+        distance = self.dist.mean((output.codes.float() - targets.float()).square())
         loss = self.alpha * entropy + (1 - self.alpha) * distance
         if self.match:
             loss += self.match * mismatch(
-                self.team, targets, sentences, sentences.pad(taught.codes)
+                self.dist, targets, sentences, sentences.pad(output.codes)
             )
         return {"loss": loss, "cross_entropy": entropy, "code_distance": distance}
 
@@ -118,7 +121,7 @@ class LengthError(Objective):
 
     def forward(self, batch: Batch) -> Figures:
         noise = [np.random.default_rng(seed).normal() for seed in batch.seeds]
-        return {"loss": self._error(batch, torch.tensor(noise, device=self.team.device))}
+        return {"loss": self._error(batch, torch.tensor(noise, device=self.dist.device))}
 
     def validate(self, batch: Batch) -> Tensor:
         return self._error(batch, None)
@@ -126,4 +129,4 @@ class LengthError(Objective):
     def _error(self, batch: Batch, noise: Tensor | None) -> Tensor:
         truth = [example.length(self.network.unit) for example in batch.examples]
         predicted = self.network(batch.regions, noise)
-        return self.team.mean((predicted - predicted.new_tensor(truth)).abs())
+        return self.dist.mean((predicted - predicted.new_tensor(truth)).abs())

@@ -6,12 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from parascribe.captioners.writer import Writer
-from parascribe.core.distributed import Team
+from parascribe.captioners.captioner import Captioner
+from parascribe.core.distributed import Distributed
 from parascribe.generation.options import DecodingOptions
 from parascribe.generation.paragraphs import Decoder, Tokens
 from parascribe.generation.rules import NEVER_WRITTEN
-from parascribe.models.batch import Regions, Text
+from parascribe.models.batch import Regions, TextBatch
 from parascribe.training.corpus import Batch
 from parascribe.training.objectives import Figures, Objective
 from parascribe.training.reward import Reward
@@ -22,10 +22,12 @@ class SelfCritical(Objective):
     starts_trained = True
     uses_dropout = False
 
-    def __init__(self, writer: Writer, team: Team, reward: Reward, settings: ScstStage) -> None:
-        super().__init__(writer.network, team)
-        self.reward, self.settings, self.lengths = reward, settings, writer.lengths
-        self.options = writer.settings.decoding
+    def __init__(
+        self, captioner: Captioner, dist: Distributed, reward: Reward, settings: ScstStage
+    ) -> None:
+        super().__init__(captioner.network, dist)
+        self.reward, self.settings, self.lengths = reward, settings, captioner.lengths
+        self.options = captioner.settings.decoding
         # The rollouts keep their faults, so that the reward can teach the network not to make them.
         plain = DecodingOptions(
             trigram_penalty=settings.sampling_penalty,
@@ -33,8 +35,8 @@ class SelfCritical(Objective):
             distinct_sentences=False,
             clean_endings=False,
         )
-        self.greedy = writer.decoder(plain)
-        self.sampler = writer.decoder(
+        self.greedy = captioner.decoder(plain)
+        self.sampler = captioner.decoder(
             plain.changed({"method": "sample", "temperature": settings.temperature})
         )
 
@@ -45,25 +47,25 @@ class SelfCritical(Objective):
             baseline = self._roll_out(self.greedy, batch, 1)[1]
         else:  # each sample against the mean of the others
             baseline = (rewards.sum(1, keepdims=True) - rewards) / (copies - 1)
-        rows = torch.arange(len(batch.regions), device=self.team.device).repeat_interleave(copies)
+        rows = torch.arange(len(batch.regions), device=self.dist.device).repeat_interleave(copies)
         loss = self.policy_loss(batch.regions[rows], drawn, (rewards - baseline).flatten())
-        return {"loss": loss, "reward": self.team.mean(loss.new_tensor(rewards))}
+        return {"loss": loss, "reward": self.dist.mean(loss.new_tensor(rewards))}
 
     def validate(self, batch: Batch) -> Tensor:
         """Minus the reward of greedy decoding."""
         rewards = self._roll_out(self.greedy, batch, 1)[1]
-        return -self.team.mean(torch.tensor(rewards, device=self.team.device))
+        return -self.dist.mean(torch.tensor(rewards, device=self.dist.device))
 
     def policy_loss(
         self, regions: Regions, paragraphs: Sequence[Sequence[Tokens]], advantages: np.ndarray
     ) -> Tensor:
         """Minus advantage times log-probability, per token; <eos> counts and nothing after it."""
-        text = Text.of(paragraphs, self.team.device)
+        text = TextBatch.of(paragraphs, self.dist.device)
         weights = text.tokens_by_paragraph.spread(regions.values.new_tensor(advantages))
-        total = self.network(regions, text).surprise(
+        total = self.network(regions, text).nll(
             text.targets, weights, NEVER_WRITTEN, self.settings.temperature
         )
-        return self.team.mean(total, len(weights))
+        return self.dist.mean(total, len(weights))
 
     def _roll_out(
         self, decoder: Decoder, batch: Batch, copies: int

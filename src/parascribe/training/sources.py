@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TypeVar
 
-from parascribe.core.distributed import Team
+from parascribe.core.distributed import Distributed
 from parascribe.core.errors import ParascribeError, UsageError, some_of
 from parascribe.core.progress import log, track
 from parascribe.data.dataset import read_dataset, report_left_out, with_seeded_split
@@ -38,8 +38,8 @@ class Sample:
 
 
 class SampleReader:
-    def __init__(self, recipe: Recipe, team: Team) -> None:
-        self.recipe, self.team = recipe, team
+    def __init__(self, recipe: Recipe, dist: Distributed) -> None:
+        self.recipe, self.dist = recipe, dist
         self.unusable_pictures = 0
         if len({bool(source.features) for source in recipe.sources.values()}) > 1:
             raise UsageError("precomputed features and pictures cannot be mixed in one run")
@@ -114,11 +114,11 @@ class SampleReader:
         finder = PictureFinder(Path(source.path), Path(source.images) if source.images else None)
         found = _located(source, items, finder.find)
         assert self.spec is not None
-        encoder = PictureEncoder(self.spec, self.team.precision, self.team.device)
+        encoder = PictureEncoder(self.spec, self.dist.precision, self.dist.device)
         files = {}
         for name, result in zip(
             found,
-            self.team.map(partial(cache_pictures, encoder), list(found.values())),
+            self.dist.map(partial(cache_pictures, encoder), list(found.values())),
             strict=True,
         ):
             if isinstance(result, ParascribeError):
@@ -141,8 +141,8 @@ class SampleReader:
             return []
         if self.spec is None or not self.recipe.vision.centre:
             raise UsageError("text alone, grounding and verifying need SigLIP and vision.centre")
-        encoder = SentenceEncoder(self.spec, self.team.precision, self.team.device)
-        return list(map(FeatureFile, self.team.map(partial(cache_sentences, encoder), sentences)))
+        encoder = SentenceEncoder(self.spec, self.dist.precision, self.dist.device)
+        return list(map(FeatureFile, self.dist.map(partial(cache_sentences, encoder), sentences)))
 
 
 def _labelled(source: Source) -> list[Item]:

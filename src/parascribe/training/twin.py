@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
-from parascribe.core.distributed import Team
+from parascribe.core.distributed import Distributed
 from parascribe.models.batch import Groups
 from parascribe.models.critic import Critic
 from parascribe.training.corpus import Batch
@@ -15,11 +15,16 @@ from parascribe.training.settings import WriterStage
 
 class Twin(CrossEntropy):
     def __init__(
-        self, network: nn.Module, backward: nn.Module, width: int, team: Team, settings: WriterStage
+        self,
+        network: nn.Module,
+        backward: nn.Module,
+        width: int,
+        dist: Distributed,
+        settings: WriterStage,
     ) -> None:
-        super().__init__(network, team, by_sentence=False)
+        super().__init__(network, dist, by_sentence=False)
         self.backward, self.settings = backward, settings
-        self.critic = Critic(width, settings.critic_width).to(team.device)
+        self.critic = Critic(width, settings.critic_width).to(dist.device)
         self.critic_optimizer = torch.optim.RMSprop(self.critic.parameters(), settings.critic_rate)
         self._clip_critic()
 
@@ -46,12 +51,12 @@ class Twin(CrossEntropy):
         ours = ahead.features.index_select(0, words)
         theirs = behind.features.detach()[partners[words]]
         if settings.twin_l2:
-            figures["twin_l2"] = self.team.mean((ours.float() - theirs.float()).square())
+            figures["twin_l2"] = self.dist.mean((ours.float() - theirs.float()).square())
             loss = loss + settings.twin_l2 * figures["twin_l2"]
         if settings.twin_adversarial:
             paragraphs = Groups(text.tokens_by_paragraph.sizes - text.sentences.sizes)
             figures["critic_gap"] = self.train_critic(ours.detach(), theirs, paragraphs)
-            figures["twin_adversarial"] = -self.team.mean(self.critic(ours, paragraphs))
+            figures["twin_adversarial"] = -self.dist.mean(self.critic(ours, paragraphs))
             loss = loss + settings.twin_adversarial * figures["twin_adversarial"]
         return {"loss": loss, **figures}
 
@@ -62,10 +67,10 @@ class Twin(CrossEntropy):
         for _ in range(self.settings.critic_steps):
             torch.clear_autocast_cache()  # it would keep casting the first step's weights
             forward_scores, backward_scores = self.critic(both, groups).chunk(2)
-            loss = self.team.mean(forward_scores - backward_scores)
+            loss = self.dist.mean(forward_scores - backward_scores)
             self.critic_optimizer.zero_grad()
             loss.backward()
-            self.team.sum_gradients(self.critic.parameters())
+            self.dist.sum_gradients(self.critic.parameters())
             self.critic_optimizer.step()
             self._clip_critic()
         torch.clear_autocast_cache()

@@ -7,13 +7,12 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from parascribe.core.distributed import Team
+from parascribe.core.distributed import Distributed
 from parascribe.core.streams import batched
-from parascribe.models.batch import Text
+from parascribe.models.batch import TextBatch
 from parascribe.training.corpus import Batch, Corpus, Example, some
 from parascribe.training.detection import Mentions
 from parascribe.training.fitting import k_means, logistic_regression
-from parascribe.training.lens import fit_lens
 from parascribe.training.objectives import Figures, Objective
 from parascribe.verification.verifier import PROTOTYPES, Verifier
 
@@ -26,11 +25,13 @@ class Verification(Objective):
 
     network: Verifier
 
-    def __init__(self, network: Verifier, detector: nn.Module, team: Team, corpus: Corpus) -> None:
-        super().__init__(network, team)
-        # As a method, so that a writer's detector is not trained here.
+    def __init__(
+        self, network: Verifier, detector: nn.Module, dist: Distributed, corpus: Corpus
+    ) -> None:
+        super().__init__(network, dist)
+        # As a method, so that a network's detector is not trained here.
         self.corpus, self.detect = corpus, detector.__call__
-        self.mentions = Mentions(corpus.vocabulary, team)
+        self.mentions = Mentions(corpus.vocabulary, dist)
         network.is_content.copy_(self.mentions.is_content)
         if network.detector is not None:
             network.get_parameter("detector.3.bias").data.copy_(self.mentions.usual(corpus.train))
@@ -39,7 +40,7 @@ class Verification(Objective):
         read = self._trusted(batch.examples)
         # With nothing to read, one example of no weight keeps the processes in step.
         vectors = self.network.reader(
-            Text.of([e.sentences for e in read or batch.examples[:1]], self.team.device)
+            TextBatch.of([e.sentences for e in read or batch.examples[:1]], self.dist.device)
         )
         truth = [
             self.corpus.sentence_vectors(e.sample)[e.first_sentence :][: len(e.sentences)]
@@ -50,7 +51,7 @@ class Verification(Objective):
             if read
             else vectors[:0, 0]
         )
-        reader = self.team.mean(errors)
+        reader = self.dist.mean(errors)
         if self.network.detector is None:
             return {"loss": READER_WEIGHT * reader}
         detector = self.mentions.loss(self.detect(batch.regions), batch.text)
@@ -61,18 +62,16 @@ class Verification(Objective):
         self._measure_usual_chances()
         self._calibrate_confidence()
         self._learn_what_is_familiar()
-        self._learn_phrases()
-        examples = self.corpus.drawn_from(self.corpus.recipe.verifier.lens_from)
-        fit_lens(self.network.lens, list(dict.fromkeys(e.sample for e in examples)))
+        self._learn_ngrams()
 
-    def _learn_phrases(self) -> None:
-        verifier, vocabulary, phrases = self.network, self.corpus.vocabulary, self.network.phrases
+    def _learn_ngrams(self) -> None:
+        verifier, vocabulary, ngrams = self.network, self.corpus.vocabulary, self.network.ngrams
         for kind, words in enumerate(self.corpus.recipe.verifier.alternatives, 1):
             ids = [vocabulary.ids[word] for word in words.lower().split() if word in vocabulary.ids]
-            verifier.alternatives[ids], phrases.alike[ids] = kind, min(ids, default=0)
-        phrases.is_topic.copy_(verifier.is_content.bool() & ~verifier.is_colour)
+            verifier.alternatives[ids], ngrams.alike[ids] = kind, min(ids, default=0)
+        ngrams.is_topic.copy_(verifier.is_content.bool() & ~verifier.is_colour)
         for part in batched(self._trusted(self.corpus.train), 1000):
-            phrases.learn(Text.of([example.sentences for example in part], self.team.device))
+            ngrams.learn(TextBatch.of([example.sentences for example in part], self.dist.device))
 
     @staticmethod
     def _trusted(examples: Sequence[Example]) -> list[Example]:
@@ -80,12 +79,12 @@ class Verification(Objective):
 
     def _batches(self, examples: Sequence[Example]) -> Iterator[Batch]:
         return (
-            self.corpus.batch(part, 0, self.team.device) for part in batched(some(examples), 256)
+            self.corpus.batch(part, 0, self.dist.device) for part in batched(some(examples), 256)
         )
 
     def _measure_usual_chances(self) -> None:
         examples = self._trusted(self.corpus.in_main_style(self.corpus.train))
-        total, count = torch.zeros(2, len(self.corpus.vocabulary), device=self.team.device)
+        total, count = torch.zeros(2, len(self.corpus.vocabulary), device=self.dist.device)
         for batch in self._batches(examples or self.corpus.train):
             marks = self.mentions(batch.text)
             total += (self.detect(batch.regions).sigmoid() * marks).sum(0)
@@ -118,7 +117,7 @@ class Verification(Objective):
             vectors = np.concatenate(
                 [f.load() for f in corpus.reader.sentence_files(settings.strangers)]
             )
-            verifier.strangers.copy_(torch.from_numpy(corpus.centred_text(vectors)))
+            verifier.ood_prompts.copy_(torch.from_numpy(corpus.centred_text(vectors)))
         # By file, since two data sets may share pictures and split them differently.
         seen, unseen = (
             {e.sample.files: e for e in part if not e.sample.text_only}
@@ -137,6 +136,6 @@ class Verification(Objective):
         likeness = torch.cat(
             [verifier.likeness(b.regions) for b in self._batches(list(unseen.values()))]
         )
-        familiar, strange = likeness.unbind(1)
-        least, most = familiar.quantile(ODDEST), (strange - familiar).quantile(1 - ODDEST)
+        familiar, odd = likeness.unbind(1)
+        least, most = familiar.quantile(ODDEST), (odd - familiar).quantile(1 - ODDEST)
         verifier.limits.copy_(torch.stack([least - settings.leeway, most + settings.leeway]))

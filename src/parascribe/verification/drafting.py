@@ -13,16 +13,16 @@ from parascribe.data.text import count_words
 from parascribe.data.vocabulary import EOS, PAD
 from parascribe.generation.paragraphs import Decoder, Length, Tokens
 from parascribe.generation.rules import RULED_OUT, Bias
-from parascribe.models.batch import Regions, Text
+from parascribe.models.batch import Regions, TextBatch
 from parascribe.verification.checker import Checker
-from parascribe.verification.selector import Candidates, Chooser
+from parascribe.verification.selector import Candidates, Selector
 
 TEMPERATURE = 0.7
 SENTENCES_PER_DRAFT = 8
 LONGEST_SENTENCE = 16
 # The weight of a word's support, and the least with which it may be written.
-GROUNDED, UNGROUNDED = (1.0, 0.2), (2.5, 0.45)  # a grounded writer steers itself already
-JUDGED_TOGETHER = 2  # pictures, whose sentences then stay in a CPU's cache
+GROUNDED, UNGROUNDED = (1.0, 0.2), (2.5, 0.45)  # a grounded network steers itself already
+SCORED_TOGETHER = 2  # pictures, whose sentences then stay in a CPU's cache
 EVEN_ODDS = 0.5  # at a length that was asked for, a less likely sentence is marked
 
 
@@ -50,7 +50,7 @@ class VerifiedDecoder:
         options = self.options.model_copy(update=drawing)
         self.sampler = Decoder(plain.network, plain.vocabulary, options)
         is_colour = checker.verifier.is_colour.cpu().numpy()
-        self.chooser = Chooser(plain.vocabulary, checker.habits, is_colour)
+        self.selector = Selector(plain.vocabulary, checker.discourse, is_colour)
 
     @torch.no_grad()
     def write(
@@ -60,10 +60,10 @@ class VerifiedDecoder:
         drawn = self._draw(regions, logits, seeds)
         unfamiliar = self.checker.verifier.is_unfamiliar(regions).tolist()
         paragraphs = []
-        size = JUDGED_TOGETHER if logits.is_cpu else len(drawn)
+        size = SCORED_TOGETHER if logits.is_cpu else len(drawn)
         for rows in torch.arange(len(drawn)).split(size):
-            judged = self._candidates(regions[rows], logits[rows], [drawn[row] for row in rows])
-            for row, found in zip(rows.tolist(), judged, strict=True):
+            scored = self._candidates(regions[rows], logits[rows], [drawn[row] for row in rows])
+            for row, found in zip(rows.tolist(), scored, strict=True):
                 found.confidence *= not unfamiliar[row]
                 paragraphs.append(self._paragraph(found, lengths[row]))
         for row, (paragraph, length) in enumerate(zip(paragraphs, lengths, strict=True)):
@@ -100,7 +100,7 @@ class VerifiedDecoder:
     ) -> dict[Tokens, _Drawn]:
         own = regions[torch.tensor([row])]
         (sentences,) = self.plain.write(own, [length], [seed])
-        text = Text.of([sentences], own.values.device)
+        text = TextBatch.of([sentences], own.values.device)
         logs = self.plain.network(own, text).log_probabilities(text.targets)
         parts = logs.split(text.words.sizes.tolist())
         return {s: _Drawn(part.tolist(), [1]) for s, part in zip(sentences, parts, strict=True)}
@@ -108,9 +108,11 @@ class VerifiedDecoder:
     def _candidates(
         self, regions: Regions, logits: Tensor, drawn: Sequence[dict[Tokens, _Drawn]]
     ) -> list[Candidates]:
-        text = Text.of(list(map(list, drawn)), logits.device)
+        text = TextBatch.of(list(map(list, drawn)), logits.device)
         logs = [value for own in drawn for one in own.values() for value in one.log_probabilities]
-        confidence, vectors = self.checker.judge(regions, logits, text, logits.new_tensor(logs))
+        confidence, vectors = self.checker.confidence(
+            regions, logits, text, logits.new_tensor(logs)
+        )
         ends = np.cumsum(list(map(len, drawn)))[:-1]
         return [
             Candidates(
@@ -135,7 +137,7 @@ class VerifiedDecoder:
         # A lone, fairly likely opening, marked as doubtful, is more use than nothing.
         if drops and found.confidence.max() <= least / 3 * (not self.plain.opening):
             return []
-        rows = self.chooser.choose(found, length, least, drops)
+        rows = self.selector.choose(found, length, least, drops)
         texts = self.sampler.texts([found.tokens[row] for row in rows])
         bar = max(least, EVEN_ODDS) if asked else least
         return [

@@ -8,7 +8,7 @@ import numpy as np
 
 from parascribe.data.vocabulary import FIRST_WORD, Vocabulary
 from parascribe.generation.paragraphs import Length, Tokens
-from parascribe.verification.habits import PRONOUNS, Habits
+from parascribe.verification.discourse import PRONOUNS, DiscourseStats
 
 # What each is worth beside a sentence's confidence.
 NEW_WORD = 0.15  # times the chance that a paragraph about this picture has it
@@ -39,8 +39,10 @@ class Candidates:
     chances: np.ndarray  # (C,)
 
 
-class Chooser:
-    def __init__(self, vocabulary: Vocabulary, habits: Habits, is_colour: np.ndarray) -> None:
+class Selector:
+    def __init__(
+        self, vocabulary: Vocabulary, discourse: DiscourseStats, is_colour: np.ndarray
+    ) -> None:
         self.is_colour = is_colour
         self.is_topic = np.array(vocabulary.is_content) & ~is_colour
         self.stems = np.array(vocabulary.forms)[:, 0]  # "zebras" is "zebra"
@@ -52,7 +54,8 @@ class Chooser:
         ) * (self.article >= 0)
         self.pronouns = [vocabulary.ids.get(word, -1) for word in PRONOUNS]
         self.repeated, self.refers_back, self.introduces = (
-            part.cpu().numpy() for part in (habits.repeated, habits.refers_back, habits.introduces)
+            part.cpu().numpy()
+            for part in (discourse.repeated, discourse.refers_back, discourse.introduces)
         )
 
     def choose(self, found: Candidates, length: Length, least: float, drops: bool) -> list[int]:

@@ -23,7 +23,7 @@ def pairs_among(samples: Sequence[Sample]) -> list[Sample]:
 
 
 @dataclass(frozen=True)
-class Bridge:
+class TextToRegions:
     regions: int
     mapping: np.ndarray | None = None  # (D, D)
     misses: np.ndarray | None = None  # (pairs, R, D)
@@ -31,7 +31,7 @@ class Bridge:
     @classmethod
     def fit(
         cls, texts: Sequence[np.ndarray], pictures: Sequence[np.ndarray], regions: int
-    ) -> "Bridge":
+    ) -> "TextToRegions":
         """`texts` (D,) and `pictures` (R, D) are centred, and paired."""
         if len(texts) < FEWEST_PAIRS:
             return cls(regions)

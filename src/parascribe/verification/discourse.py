@@ -13,7 +13,7 @@ USUALLY = 0.7
 INTRODUCES = 0.12  # the share of the paragraphs that open with a word, and go on to a pronoun
 
 
-class Habits(nn.Module):
+class DiscourseStats(nn.Module):
     """As made, they allow anything."""
 
     # (2, C) of the paragraphs with a word, the share that have it again: bare, and after "the"

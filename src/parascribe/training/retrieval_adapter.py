@@ -1,4 +1,4 @@
-"""Fitting the search lens to the training set's sentences and pictures."""
+"""Fitting the retrieval adapter to the training set's sentences and pictures."""
 
 from collections.abc import Iterable, Sequence
 
@@ -7,34 +7,34 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from parascribe.models.lens import TOPICS, Lens
-from parascribe.training.bridge import FEWEST_PAIRS, pairs_among
+from parascribe.models.retrieval_adapter import TOPICS, RetrievalAdapter
 from parascribe.training.fitting import k_means
 from parascribe.training.sources import Sample
+from parascribe.training.text_to_regions import FEWEST_PAIRS, pairs_among
 from parascribe.vision.imported import FeatureFile
 
 MOST_SENTENCES = 15_000
 SHRINKAGE = 0.3
 
 
-def fit_lens(lens: Lens, samples: Sequence[Sample]) -> None:
+def fit_adapter(adapter: RetrievalAdapter, samples: Sequence[Sample]) -> None:
     files = [file for sample in samples for file in sample.sentence_files]
-    lens.topics.copy_(k_means(_unit(files[:: len(files) // MOST_SENTENCES + 1])[:, 0], TOPICS))
+    adapter.topics.copy_(k_means(_unit(files[:: len(files) // MOST_SENTENCES + 1])[:, 0], TOPICS))
     pairs = pairs_among(samples)
     if len(pairs) < FEWEST_PAIRS:
         return
-    pictures = lens.blended(_unit(pair.files[0] for pair in pairs))
+    pictures = adapter.blended(_unit(pair.files[0] for pair in pairs))
     sentences = _unit(file for pair in pairs for file in pair.sentence_files[:5])[:, 0]
     owners = torch.tensor([i for i, pair in enumerate(pairs) for _ in pair.sentence_files[:5]])
-    shift = torch.zeros(lens.shift.shape, requires_grad=True)
+    shift = torch.zeros(adapter.shift.shape, requires_grad=True)
     optimizer = torch.optim.SGD([shift], lr=0.02, momentum=0.9)
     with torch.enable_grad():
         for _ in range(60):  # each sentence should pick its own picture out of them all
-            logits = 100 * sentences @ lens.shifted(pictures, shift).T
+            logits = 100 * sentences @ adapter.shifted(pictures, shift).T
             optimizer.zero_grad()
             (F.cross_entropy(logits, owners) + SHRINKAGE * shift.square().sum()).backward()
             optimizer.step()
-    lens.shift.copy_(shift.detach())
+    adapter.shift.copy_(shift.detach())
 
 
 def _unit(files: Iterable[FeatureFile]) -> Tensor:

@@ -6,13 +6,13 @@ A small model writes "the tree is grazing" with a straight face. Nobody in its t
 import torch
 from torch import Tensor, nn
 
-from parascribe.models.batch import Groups, Text
+from parascribe.models.batch import Groups, TextBatch
 
 BITS = 2**23
 _PRIME = 2**31 - 1
 
 
-class Phrases(nn.Module):
+class NgramFilter(nn.Module):
     bits: Tensor
     alike: Tensor  # (C,) the id that stands for each word: any number for any other, say
     is_topic: Tensor  # (C,) content words other than colours
@@ -23,12 +23,12 @@ class Phrases(nn.Module):
         self.register_buffer("alike", torch.arange(vocabulary))
         self.register_buffer("is_topic", torch.zeros(vocabulary, dtype=torch.bool))
 
-    def learn(self, text: Text) -> None:
+    def learn(self, text: TextBatch) -> None:
         places = torch.cat([self._places(*run).flatten() for run in self._runs(text)])
         for bit in range(8):
             self.bits[places[places % 8 == bit] // 8] |= 1 << bit
 
-    def unheard(self, text: Text) -> Tensor:
+    def unseen(self, text: TextBatch) -> Tensor:
         """(S, 3) how many are new of each sentence's pairs of content words, its triples of
         content words, and its triples of tokens."""
         counts = []
@@ -38,7 +38,7 @@ class Phrases(nn.Module):
             counts.append(groups.sum(1 - heard.amin(1).float()))
         return torch.stack(counts, 1)
 
-    def _runs(self, text: Text) -> list[tuple[Tensor, Groups, int]]:
+    def _runs(self, text: TextBatch) -> list[tuple[Tensor, Groups, int]]:
         ids, topical = self.alike[text.targets], self.is_topic[text.targets]
         topics = ids[topical], Groups(text.words.sum(topical.long()))
         return [(*topics, 2), (*topics, 3), (ids + len(self.alike), text.words, 3)]

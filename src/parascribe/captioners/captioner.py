@@ -1,4 +1,4 @@
-"""A trained writer: everything between a picture's regions and its paragraph."""
+"""The trained parts of a model: everything between a picture's regions and its paragraph."""
 
 import zlib
 from collections.abc import Sequence
@@ -23,11 +23,12 @@ from parascribe.models.length import LengthModel, Unit
 from parascribe.models.meg import MEG
 from parascribe.models.pag import PaG
 from parascribe.models.paracnn import ParaCNN
+from parascribe.models.retrieval_adapter import RetrievalAdapter
 from parascribe.models.settings import NetworkSettings, Settings, Shape
 from parascribe.verification.checker import Checker
+from parascribe.verification.confidence import ConfidenceModel
+from parascribe.verification.discourse import DiscourseStats
 from parascribe.verification.drafting import VerifiedDecoder
-from parascribe.verification.habits import Habits
-from parascribe.verification.judge import Judge
 from parascribe.verification.verifier import Verifier
 from parascribe.vision.space import RegionSpace
 from parascribe.vision.spec import EncoderSpec
@@ -35,7 +36,7 @@ from parascribe.vision.spec import EncoderSpec
 PICTURES_BETWEEN_RELEASES = 64
 
 
-class WriterSettings(Settings):
+class CaptionerSettings(Settings):
     recipe: str
     encoder: EncoderSpec | None  # None: it reads precomputed features
     feature_width: int = Field(gt=0)
@@ -44,15 +45,18 @@ class WriterSettings(Settings):
     has_meg: bool = False
     length_unit: Unit | None = None
     length_width: int = Field(default=128, gt=0)
-    strangers: int | None = Field(default=None, ge=0)  # None: it has no verifier
-    has_judge: bool = False
+    ood_prompts: int | None = Field(default=None, ge=0)  # None: it has no verifier
+    has_confidence_model: bool = False
     decoding: DecodingOptions
 
 
-class Writer(nn.Module):
-    def __init__(self, settings: WriterSettings, vocabulary: Vocabulary, centre: np.ndarray | None):
+class Captioner(nn.Module):
+    def __init__(
+        self, settings: CaptionerSettings, vocabulary: Vocabulary, centre: np.ndarray | None
+    ):
         super().__init__()
         self.settings, self.vocabulary, self._since_release = settings, vocabulary, 0
+        self._decoder: tuple[object, Decoder] | None = None
         styles = len(settings.styles)
         self.space = RegionSpace(centre, styles)
         features = settings.feature_width + styles * (styles > 1)
@@ -61,12 +65,15 @@ class Writer(nn.Module):
         self.meg = MEG(settings.network, self.shape) if settings.has_meg else None
         unit = settings.length_unit
         self.length = LengthModel(features, unit, settings.length_width) if unit else None
-        self.verifier, self.habits = None, None
-        self.judge = Judge(len(vocabulary)) if settings.has_judge else None
-        if settings.strangers is not None:
-            sizes = self.shape, settings.feature_width, settings.strangers
+        self.verifier, self.discourse, self.adapter = None, None, None
+        self.confidence_model = (
+            ConfidenceModel(len(vocabulary)) if settings.has_confidence_model else None
+        )
+        if settings.ood_prompts is not None:
+            sizes = self.shape, settings.feature_width, settings.ood_prompts
             self.verifier = Verifier(*sizes, settings.network.grounded)
-            self.habits = Habits(len(vocabulary))
+            self.discourse = DiscourseStats(len(vocabulary))
+            self.adapter = RetrievalAdapter(settings.feature_width)  # for search
 
     def new_network(self) -> ParagraphModel:
         kind = {"pag": PaG, "paracnn": ParaCNN}[self.settings.network.kind]
@@ -85,8 +92,8 @@ class Writer(nn.Module):
         if self.verifier is None:
             return None
         detector = self.verifier.detector or self.grounding
-        assert detector is not None and self.habits is not None
-        return Checker(detector, self.verifier, self.habits, self.judge)
+        assert detector is not None and self.discourse is not None
+        return Checker(detector, self.verifier, self.discourse, self.confidence_model)
 
     def frozen(self) -> Self:
         """Ready to write, and never to be trained or moved again."""
@@ -96,7 +103,10 @@ class Writer(nn.Module):
         return self
 
     def decoder(self, options: DecodingOptions) -> Decoder:
-        return Decoder(self.network, self.vocabulary, options)
+        """The last one is kept, since a run asks for the same one batch after batch."""
+        if self._decoder is None or self._decoder[0] != (options, self.device):
+            self._decoder = (options, self.device), Decoder(self.network, self.vocabulary, options)
+        return self._decoder[1]
 
     @torch.no_grad()
     def lengths(
@@ -118,13 +128,15 @@ class Writer(nn.Module):
         amounts = self.length.predict(regions, noise)
         return [Length(min(max(amount, low), high), self.length.unit) for amount in amounts]
 
-    def write(self, inputs: Sequence[np.ndarray], decoder: Decoder) -> list[tuple[Sentence, ...]]:
+    def write(
+        self, inputs: Sequence[np.ndarray], options: DecodingOptions
+    ) -> list[tuple[Sentence, ...]]:
         """A paragraph for each of `inputs`, which are regions in `self.space`."""
         self._since_release += len(inputs)
         if self._since_release >= PICTURES_BETWEEN_RELEASES:
             self._since_release = 0
             release_memory()
-        regions = Regions.stack(inputs, self.device)
+        regions, decoder = Regions.stack(inputs, self.device), self.decoder(options)
         seeds = [zlib.crc32(array.tobytes()) for array in inputs]
         lengths = self.lengths(regions, decoder.options, seeds)
         if (checker := self.checker) is not None and decoder.options.verify:

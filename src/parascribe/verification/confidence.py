@@ -6,40 +6,40 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from parascribe.models.batch import Text
+from parascribe.models.batch import TextBatch
 from parascribe.models.layers import Dropout
 
-WORD_SIGNS, SENTENCE_SIGNS = 6, 9
+WORD_FEATURES, SENTENCE_FEATURES = 6, 9
 WORD_WIDTH, WIDTH, RISKS, WINDOW = 4, 64, 4, 3
 
 
 @dataclass
-class Signs:
+class ConfidenceFeatures:
     """What the writer and the verifier know about some sentences. Each is of about unit size."""
 
-    text: Text
-    words: Tensor  # (T, WORD_SIGNS)
-    sentences: Tensor  # (S, SENTENCE_SIGNS)
+    text: TextBatch
+    words: Tensor  # (T, WORD_FEATURES)
+    sentences: Tensor  # (S, SENTENCE_FEATURES)
 
 
-class Judge(nn.Module):
+class ConfidenceModel(nn.Module):
     """One wrong word makes a sentence false, so each word adds a risk and none takes any away."""
 
     def __init__(self, vocabulary: int) -> None:
         super().__init__()
         self.embedding = nn.Embedding(vocabulary, WORD_WIDTH)
         self.dropout = Dropout(0.7)
-        self.risks = _two_layers(WINDOW * (WORD_WIDTH + WORD_SIGNS), RISKS)
-        self.verdict = _two_layers(SENTENCE_SIGNS + RISKS, 1)
-        nn.init.zeros_(self.embedding.weight)  # a word without verdicts is judged by its signs
+        self.risks = _two_layers(WINDOW * (WORD_WIDTH + WORD_FEATURES), RISKS)
+        self.verdict = _two_layers(SENTENCE_FEATURES + RISKS, 1)
+        nn.init.zeros_(self.embedding.weight)  # a word without verdicts is judged by its features
 
-    def forward(self, signs: Signs) -> Tensor:
+    def forward(self, features: ConfidenceFeatures) -> Tensor:
         """(S,) the log-odds that each sentence is true."""
-        text = signs.text
-        words = torch.cat([self.dropout(self.embedding(text.targets)), signs.words], 1)
+        text = features.text
+        words = torch.cat([self.dropout(self.embedding(text.targets)), features.words], 1)
         risks = self.risks(text.words.windows(words, WINDOW))[: len(words)]
         totals = text.words.sum(F.softplus(risks - 2))
-        return self.verdict(torch.cat([signs.sentences, totals], 1))[:, 0] - totals[:, 0]
+        return self.verdict(torch.cat([features.sentences, totals], 1))[:, 0] - totals[:, 0]
 
 
 def _two_layers(inputs: int, outputs: int) -> nn.Module:

@@ -10,7 +10,7 @@ from toys import EXAMPLES
 import parascribe
 from parascribe.captioners.huggingface import whole_sentences
 from parascribe.core import hub
-from parascribe.core.distributed import Team
+from parascribe.core.distributed import Distributed
 from parascribe.generation.options import DecodingOptions
 from parascribe.training.recipes import load_recipe
 from parascribe.vision.spec import DEFAULT_ENCODER, ENCODER_FILES, EncoderSpec
@@ -158,6 +158,6 @@ def test_an_encoder_takes_only_the_steps_that_are_switched_on(snapshot, changes,
 def test_a_process_that_has_used_a_gpu_can_go_on_with_the_cpu(monkeypatch):
     from accelerate import PartialState
 
-    for state in (Team("cpu").accelerator.state, PartialState()):
+    for state in (Distributed("cpu").accelerator.state, PartialState()):
         monkeypatch.setattr(state, "device", torch.device("meta"))
-    assert Team("cpu").device.type == "cpu"
+    assert Distributed("cpu").device.type == "cpu"

@@ -1,6 +1,6 @@
-"""Fitting the judge to verdicts on sentences about the validation pictures.
+"""Fitting the confidence model to verdicts on sentences about the validation pictures.
 
-Only those will do: the writer and the detector are surer, and more often right, about pictures
+Only those will do: the network and the detector are surer, and more often right, about pictures
 that they were trained on.
 """
 
@@ -9,17 +9,17 @@ from pathlib import Path
 import torch
 import torch.nn.functional as F
 
-from parascribe.captioners.writer import Writer
+from parascribe.captioners.captioner import Captioner
 from parascribe.core.errors import ParascribeError
 from parascribe.core.progress import log, track
 from parascribe.data.dataset import report_left_out
 from parascribe.data.verdicts import read_verdicts
 from parascribe.data.vocabulary import EOS, UNK
-from parascribe.models.batch import Groups, Regions, Text
+from parascribe.models.batch import Groups, Regions, TextBatch
 from parascribe.training.corpus import Corpus
 from parascribe.training.sources import Sample
+from parascribe.verification.confidence import ConfidenceFeatures
 from parascribe.verification.drafting import SENTENCES_PER_DRAFT
-from parascribe.verification.judge import Signs
 
 EPOCHS, PICTURES_PER_STEP = 10, 5
 Verdicts = dict[Sample, dict[tuple[int, ...], bool]]
@@ -40,49 +40,58 @@ def usable_verdicts(corpus: Corpus) -> Verdicts:
     return usable
 
 
-def fit_judge(writer: Writer, corpus: Corpus, verdicts: Verdicts) -> None:
-    judge, device = writer.judge, writer.device
-    assert judge is not None
+def fit_confidence_model(captioner: Captioner, corpus: Corpus, verdicts: Verdicts) -> None:
+    model, device = captioner.confidence_model, captioner.device
+    assert model is not None
     lessons = [
-        (_signs(writer, Regions.stack([corpus.regions(sample)], device), list(own)), own.values())
+        (
+            _features(captioner, Regions.stack([corpus.regions(sample)], device), list(own)),
+            own.values(),
+        )
         for sample, own in track(verdicts.items(), "Reading the verdicts", len(verdicts))
     ]
     torch.manual_seed(corpus.recipe.seed)
-    optimizer = torch.optim.AdamW(judge.train().parameters(), weight_decay=0.3)
+    optimizer = torch.optim.AdamW(model.train().parameters(), weight_decay=0.3)
     for epoch in range(EPOCHS):
         optimizer.param_groups[0]["lr"], total = 0.01 * 0.1 ** (epoch / EPOCHS), 0.0
         for part in torch.randperm(len(lessons)).split(PICTURES_PER_STEP):
-            logits = judge(_joined([lessons[i][0] for i in part]))
+            logits = model(_joined([lessons[i][0] for i in part]))
             truth = logits.new_tensor([true for i in part for true in lessons[i][1]])
             loss = F.binary_cross_entropy_with_logits(logits, truth)
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
             total += loss.item() * len(part)
-    judge.eval()
+    model.eval()
     count = sum(map(len, verdicts.values()))
-    log.info("judge: loss %.3f on %s verdicts", total / len(lessons), f"{count:,}")
+    log.info("confidence: loss %.3f on %s verdicts", total / len(lessons), f"{count:,}")
 
 
 @torch.no_grad()
-def _signs(writer: Writer, regions: Regions, sentences: list[tuple[int, ...]]) -> Signs:
+def _features(
+    captioner: Captioner, regions: Regions, sentences: list[tuple[int, ...]]
+) -> ConfidenceFeatures:
     """As if each sentence had been drawn at the place in a paragraph where it is likeliest."""
-    text, checker = Text.of([sentences], writer.device), writer.checker
+    text, checker = TextBatch.of([sentences], captioner.device), captioner.checker
     assert checker is not None
     # A paragraph for each sentence, which it fills at every place.
-    filled = Text.of([[sentence] * SENTENCES_PER_DRAFT for sentence in sentences], writer.device)
-    taught = writer.network(regions[text.sentences.owner], filled)
+    filled = TextBatch.of(
+        [[sentence] * SENTENCES_PER_DRAFT for sentence in sentences], captioner.device
+    )
+    taught = captioner.network(regions[text.sentences.owner], filled)
     logs = filled.words.pad(taught.log_probabilities(filled.targets))
     logs = logs.unflatten(0, (len(sentences), SENTENCES_PER_DRAFT))  # (S, places, N)
     best = text.words.unpad(logs[range(len(logs)), logs.sum(2).argmax(1)])
-    return checker.signs(regions, checker.detector(regions), text, best)[0]
+    return checker.features(regions, checker.detector(regions), text, best)[0]
 
 
-def _joined(parts: list[Signs]) -> Signs:
+def _joined(parts: list[ConfidenceFeatures]) -> ConfidenceFeatures:
     texts = [part.text for part in parts]
-    text = Text(
+    text = TextBatch(
         torch.cat([text.targets for text in texts]),
         Groups(torch.cat([text.words.sizes for text in texts])),
         Groups(torch.cat([text.sentences.sizes for text in texts])),
     )
-    return Signs(text, torch.cat([p.words for p in parts]), torch.cat([p.sentences for p in parts]))
+    return ConfidenceFeatures(
+        text, torch.cat([p.words for p in parts]), torch.cat([p.sentences for p in parts])
+    )

@@ -9,8 +9,8 @@ from typing import Any
 
 import torch
 
-from parascribe.captioners.storage import save_writer
-from parascribe.core.distributed import Team
+from parascribe.captioners.storage import save_captioner
+from parascribe.core.distributed import Distributed
 from parascribe.core.files import digest, locked, reading, write_bytes
 from parascribe.core.progress import log
 from parascribe.training.checkpoint import Position
@@ -67,47 +67,47 @@ def train(
         if recipe is None and folder.saved is None:
             recipe = "fine-tune" if parent.settings.network.kind == "pag" else "paracnn"
     chosen, changes = folder.recipe(recipe, changes)
-    team = Team(chosen.device, chosen.precision)
+    dist = Distributed(chosen.device, chosen.precision)
     with ExitStack() as stack, torch.random.fork_rng([]):
-        team.by_leader(lambda: stack.enter_context(locked(folder.path / ".lock", folder.path)))
+        dist.on_main(lambda: stack.enter_context(locked(folder.path / ".lock", folder.path)))
         start_model = load_parent(chosen.start_from, folder.path) if chosen.start_from else None
-        corpus = Corpus(chosen, team, start_model)
+        corpus = Corpus(chosen, dist, start_model)
         record = RunRecord(recipe=chosen, changes=changes, data=corpus.fingerprint)
-        team.by_leader(lambda: folder.begin(record))
-        team.by_leader(lambda: keep_parent(start_model, folder.path))
+        dist.on_main(lambda: folder.begin(record))
+        dist.on_main(lambda: keep_parent(start_model, folder.path))
         log.info(
             "Training %s on %s texts, validating on %s; %s words known",
             chosen.name,
             *(f"{len(part):,}" for part in (corpus.train, corpus.val, corpus.vocabulary)),
         )
-        stages = Stages(corpus, team)
+        stages = Stages(corpus, dist)
         positions = _run_stages(stages, folder, record, borrow_from)
-        team.by_leader(stages.finish)
-        team.by_leader(lambda: save_writer(stages.writer, folder.path, chosen.half_weights))
+        dist.on_main(stages.finish)
+        dist.on_main(lambda: save_captioner(stages.captioner, folder.path, chosen.half_weights))
     return Run(folder.path, chosen, positions, corpus.reader.unusable_pictures)
 
 
 def _run_stages(
     stages: Stages, folder: RunFolder, record: RunRecord, others: Sequence[Path]
 ) -> dict[str, Position]:
-    team, positions, plotted = stages.team, dict[str, Position](), time.monotonic()
+    dist, positions, plotted = stages.dist, dict[str, Position](), time.monotonic()
 
     def report() -> None:
         nonlocal plotted
         due = time.monotonic() - plotted > SECONDS_BETWEEN_PLOTS
-        if team.leads:
+        if dist.is_main:
             folder.report(positions, plot=due)
         plotted = time.monotonic() if due else plotted
 
     for name in record.recipe.stages_in_order:
-        team.by_leader(lambda: _borrow(name, stages, folder, record, others))  # noqa: B023
+        dist.on_main(lambda: _borrow(name, stages, folder, record, others))  # noqa: B023
         origin = digest(
             [(positions[p].origin, positions[p].best_epoch) for p in stages.builds_on(name)]
         )
         loop = Loop(stages.job(name), stages.corpus, folder.checkpoint(name), origin)
         positions[name] = loop.position
         loop.run(report)
-    team.by_leader(lambda: folder.report(positions, plot=True))
+    dist.on_main(lambda: folder.report(positions, plot=True))
     return positions
 
 

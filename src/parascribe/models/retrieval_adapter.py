@@ -8,8 +8,8 @@ TOPICS = 1024
 HUB_NEIGHBOURS = 4
 
 
-class Lens(nn.Module):
-    """As made, it only blends the regions. training/lens.py fits the rest."""
+class RetrievalAdapter(nn.Module):
+    """As made, it only blends the regions. training/retrieval_adapter.py fits the rest."""
 
     shift: Tensor  # (D, D)
     topics: Tensor  # (TOPICS, D) typical sentences

@@ -1,4 +1,4 @@
-"""The default ranking: how alike a query and a picture are in SigLIP's space.
+"""Pictures and queries as vectors in SigLIP's space. It needs no captioner.
 
 A query is read sentence by sentence, so it may be of any length, and once as a whole, as far as
 the encoder reads. A picture that is near to every sentence (a hub) is marked down. The best
@@ -6,20 +6,23 @@ candidates then gain from each sentence's best-matching region.
 """
 
 import textwrap
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 import torch
 
 from parascribe.captioners.folders import BUNDLED
-from parascribe.captioners.storage import load_writer
-from parascribe.captioners.trained import Model
-from parascribe.core.errors import UsageError
+from parascribe.captioners.storage import load_adapter, load_settings
+from parascribe.core.errors import ParascribeError, UsageError
 from parascribe.core.streams import batched
+from parascribe.data.pictures import Picture
 from parascribe.data.text import split_sentences
-from parascribe.models.lens import Lens
-from parascribe.vision.encoders import SentenceEncoder
+from parascribe.models.retrieval_adapter import RetrievalAdapter
+from parascribe.vision.encoders import PictureEncoder, SentenceEncoder
+from parascribe.vision.extract import encode_pictures
 from parascribe.vision.space import unit
 
 WHOLE_WEIGHT = 0.7
@@ -40,15 +43,26 @@ class Query:
         return REGION_WEIGHT * best / np.linalg.norm(self.sentences.mean(0))
 
 
-class Likeness:
-    def __init__(self, model: Model) -> None:
-        assert model.encoder is not None
-        self.encoder, self.writer = model.encoder, model.writer
+class Embedder:
+    """The encoder and the retrieval adapter of the model in `folder`, and no more of it."""
+
+    def __init__(
+        self, folder: Path = BUNDLED, device: str = "auto", precision: str = "auto"
+    ) -> None:
+        settings = load_settings(folder)[0]
+        if settings.encoder is None:
+            raise ParascribeError(f"{folder}: reads precomputed features, not pictures")
+        self.folder, self.width = folder, settings.feature_width
+        self.encoder = PictureEncoder(settings.encoder, precision, device)
         self.reads_text = self.encoder.family == "siglip"
+
+    def regions(self, pictures: Iterable[Picture]) -> Iterator[np.ndarray | ParascribeError]:
+        """Each picture's raw regions (R, D), or why it has none, in order."""
+        return encode_pictures(self.encoder, pictures)
 
     def vectors(self, regions: np.ndarray) -> np.ndarray:
         """What an index scans, from unit regions (B, R, D): each picture, then its hubness."""
-        return self._lens(torch.from_numpy(regions).to(self._lens.shift.device)).cpu().numpy()
+        return self._adapter(torch.from_numpy(regions)).numpy()
 
     def of_picture(self, raw: np.ndarray) -> Query:
         return Query(np.append(self.vectors(unit(raw)[None])[0, :-1], np.float32(0)))
@@ -69,10 +83,9 @@ class Likeness:
         return SentenceEncoder(self.encoder.spec, self.encoder.precision, self.encoder.device)
 
     @cached_property
-    def _lens(self) -> Lens:
+    def _adapter(self) -> RetrievalAdapter:
         """The bundled model's serves any model with the same encoder."""
-        writer = self.writer if self.writer.verifier else load_writer(BUNDLED)
-        spec = writer.settings.encoder
-        if writer.verifier is None or spec is None or spec.revision != self.encoder.spec.revision:
-            return Lens(self.writer.settings.feature_width)
-        return writer.verifier.lens
+        adapter, spec = load_adapter(self.folder), load_settings(BUNDLED)[0].encoder
+        if adapter is None and spec and spec.revision == self.encoder.spec.revision:
+            adapter = load_adapter(BUNDLED)
+        return adapter or RetrievalAdapter(self.width)

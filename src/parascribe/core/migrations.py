@@ -1,0 +1,51 @@
+"""Bringing what earlier releases stored up to date, in memory. Their files are left as they are.
+
+Each step takes one format to the next, and never changes once it is released.
+"""
+
+import re
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Tensors = dict[str, "Tensor"]
+
+# Model format 3 and checkpoint format 2 renamed these parts of a weight's name.
+_RENAMED = {
+    "verifier.lens": "adapter",
+    "reader.phrases": "reader.windows",
+    "phrases": "ngrams",
+    "strangers": "ood_prompts",
+    "habits": "discourse",
+    "judge": "confidence_model",
+    "heed": "gate",
+    "chain": "sentence_rnn",
+}
+_OLD_NAME = re.compile(rf"\b({'|'.join(map(re.escape, _RENAMED))})\b")
+
+
+def _renamed(tensors: Tensors) -> Tensors:
+    return {_OLD_NAME.sub(lambda old: _RENAMED[old[0]], n): value for n, value in tensors.items()}
+
+
+def model_settings(settings: dict[str, Any], version: int) -> dict[str, Any]:
+    if version < 3:
+        names = {"strangers": "ood_prompts", "has_judge": "has_confidence_model"}
+        settings = {names.get(name, name): value for name, value in settings.items()}
+    return settings
+
+
+def model_weights(tensors: Tensors, version: int, initial: Tensors | None = None) -> Tensors:
+    """`initial` are a new model's weights, for the parts that the stored one did not have."""
+    if version < 3:
+        tensors = _renamed(tensors)
+    if version < 2 and initial:  # as made, these rule nothing out
+        tensors |= {name: value for name, value in initial.items() if name.startswith("discourse.")}
+    return tensors
+
+
+def checkpoint(tensors: Tensors, version: int) -> Tensors:
+    if version < 2:  # the retrieval adapter is no longer the verifier's, and is fitted afterwards
+        tensors = _renamed({n: v for n, v in tensors.items() if not re.search(r"\blens\.", n)})
+    return tensors
