@@ -1,16 +1,20 @@
 """Reading text, writing atomically, and where caches live."""
 
+import atexit
 import hashlib
+import io
 import json
+import logging
 import os
 import platform
 import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from parascribe.core.errors import ParascribeError, reason
 
@@ -20,7 +24,22 @@ PARTIAL_SUFFIX = ".partial"
 def cache_folder() -> Path:
     if chosen := os.environ.get("PARASCRIBE_CACHE"):
         return Path(chosen)
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "parascribe"
+    try:
+        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "parascribe"
+        folder.mkdir(parents=True, exist_ok=True)
+    except (OSError, RuntimeError):  # a service's or a container's user may have no home
+        return _temporary_cache()
+    return folder
+
+
+@cache
+def _temporary_cache() -> Path:
+    folder = tempfile.mkdtemp(prefix="parascribe-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    logging.getLogger("parascribe").warning(
+        "There is no home folder to keep a cache in; name a folder in PARASCRIBE_CACHE"
+    )
+    return Path(folder)
 
 
 @contextmanager
@@ -29,14 +48,24 @@ def reading(path: Path) -> Iterator[None]:
     try:
         yield
     except UnicodeDecodeError as error:
-        raise ParascribeError(f"{path}: not UTF-8 text; save it as UTF-8") from error
+        raise ParascribeError(
+            f"{path}: not UTF-8 or UTF-16 text, but perhaps a legacy code page such as "
+            'Windows-1252; save it as UTF-8 (in Excel, "CSV UTF-8")'
+        ) from error
     except OSError as error:
         raise ParascribeError(f"{path}: {reason(error)}") from error
 
 
+@contextmanager
+def open_text(path: Path) -> Iterator[TextIO]:
+    """A file in any of Unicode's encodings, with any line endings."""
+    with reading(path), path.open("rb") as file:
+        yield io.TextIOWrapper(file, json.detect_encoding(file.peek(4)))
+
+
 def read_text(path: Path) -> str:
-    with reading(path):
-        return path.read_text(encoding="utf-8-sig")
+    with open_text(path) as file:
+        return file.read()
 
 
 def parse_json(text: str, path: Path, first_line: int = 1) -> Any:

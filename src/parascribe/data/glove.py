@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 
 from parascribe.core.errors import ParascribeError
-from parascribe.core.files import reading
+from parascribe.core.files import open_text
 
 
 def read_word_vectors(path: Path, wanted: Container[str]) -> dict[str, np.ndarray]:
     """The vectors of the wanted lower-case words. The file is streamed."""
     vectors: dict[str, np.ndarray] = {}
     width = None
-    with reading(path), path.open(encoding="utf-8-sig") as file:
+    with open_text(path) as file:
         for number, line in enumerate(file, 1):
             parts = line.split(None, 1)
             if len(parts) < 2 or (width is None and "".join(line.split()).isdigit()):
