@@ -9,7 +9,7 @@ from typing import Any
 
 from parascribe.core.errors import ParascribeError, some_of
 from parascribe.core.files import parse_json, read_json, read_text
-from parascribe.data.folders import PICTURE_SUFFIXES, Walk, suffix_of
+from parascribe.data.folders import PICTURE_SUFFIXES, Walk, is_raw, suffix_of
 from parascribe.data.records import (
     ID_COLUMNS,
     MAX_TEXT_CHARACTERS,
@@ -207,6 +207,7 @@ def _folder(folder: Path) -> Iterator[Item]:
         return Item(name.as_posix(), (text,), (name.as_posix(),) if pictures else (), split)
 
     for stem, sharing in claims.items():
+        sharing = [p for p in sharing if not is_raw(p)] or sharing  # a pair is one picture
         if len(sharing) > 1 and stem in texts:
             raise ParascribeError(
                 f"{texts[stem]}: could belong to {some_of(p.name for p in sharing)}; "
