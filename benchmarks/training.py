@@ -15,7 +15,7 @@ from common import PARASCRIBE, name_the_machine, report, run
 
 from parascribe.core.distributed import Distributed
 from parascribe.data.dataset import read_dataset
-from parascribe.data.vocabulary import PAD
+from parascribe.data.tokenizer import PAD
 from parascribe.generation.paragraphs import Decoder, Length
 from parascribe.models.batch import TextBatch
 from parascribe.models.interface import ParagraphModel
@@ -102,7 +102,7 @@ def paracnn(settings: dict) -> None:
     corpus.batch = padded_batch
     padded = rate(loop, batches[:18])
     report(
-        f"ParaCNN training, {len(corpus.vocabulary):,} words, {stages.dist.precision}",
+        f"ParaCNN training, {len(corpus.tokenizer):,} words, {stages.dist.precision}",
         packed,
         "a second",
     )
@@ -116,7 +116,7 @@ def paracnn(settings: dict) -> None:
     for model in (network, Recomputing(network, regions)):
         started = time.perf_counter()
         texts.append(
-            Decoder(model, corpus.vocabulary, options).write(
+            Decoder(model, corpus.tokenizer, options).write(
                 regions, [Length(6, "sentences")] * 64, [0] * 64
             )
         )

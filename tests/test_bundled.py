@@ -20,7 +20,7 @@ def model():
 
 def test_fits_in_25_megabytes_with_megs_encoder(model):
     assert sum(file.stat().st_size for file in BUNDLED.iterdir()) <= 25_000_000
-    assert model.captioner.meg is not None
+    assert model.captioner.meg is not None and model.captioner.length is None
 
 
 def test_describes_photos_the_same_alone_and_in_a_batch(model):
@@ -32,6 +32,22 @@ def test_describes_photos_the_same_alone_and_in_a_batch(model):
         model.describe(photo).paragraph for photo in photos
     ]
     assert all(0 < s.confidence < 1 and not s.doubtful for s in cat.sentences + coffee.sentences)
+
+
+def test_drafts_and_verifies_text_whoever_wrote_it(model):
+    cat = model.encode(EXAMPLES / "cat.jpg")
+    (drafts,) = model.draft([cat])
+    drafted = {(c.text, round(c.confidence, 3)) for c in drafts}
+    assert {
+        (s.text, s.confidence) for s in model.describe(EXAMPLES / "cat.jpg").sentences
+    } < drafted
+    best = max(drafts, key=lambda candidate: candidate.share)
+    sentences = [best.text, "A red bus drives down the street.", "A moggy ruminates.", ""]
+    again, false, *unknown = model.confidences(cat, sentences)
+    assert again == pytest.approx(best.confidence, abs=0.02) and false < 0.1 < again
+    assert all(0 <= confidence <= 1 for confidence in unknown)
+    seen, unseen, *others = model.word_chances(cat, ["Cat", "bus", "the", "moggy"])
+    assert seen > 0.5 > 0.05 > unseen and others == [None, None] and not model.is_unfamiliar(cat)
 
 
 def test_obeys_lengths_openings_and_forbidden_words(model):

@@ -52,6 +52,6 @@ def test_the_bundled_writer_agrees_with_a_cpu():
     cpu, cuda = load_captioner(BUNDLED), load_captioner(BUNDLED).cuda()
     kinds = cpu.verifier.prototypes[:32].numpy()
     inputs = [cpu.space.of_centred(np.tile(kind, (10, 1))) for kind in kinds]
-    ours, theirs = (w.write(inputs, w.decoder(w.settings.decoding)) for w in (cpu, cuda))
+    ours, theirs = (w.write(inputs, w.settings.decoding) for w in (cpu, cuda))
     same = [[s.text for s in a] == [s.text for s in b] for a, b in zip(ours, theirs, strict=True)]
     assert all(ours) and np.mean(same) > 0.9

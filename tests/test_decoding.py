@@ -4,7 +4,7 @@ import pytest
 import torch
 from toys import VARIANTS, VOCABULARY, network, some_regions
 
-from parascribe.data.vocabulary import BOS, EOS, FIRST_WORD, PAD, UNK
+from parascribe.data.tokenizer import BOS, EOS, FIRST_WORD, PAD, UNK
 from parascribe.generation.options import DecodingOptions
 from parascribe.generation.paragraphs import Decoder, Length
 from parascribe.generation.rules import NEVER_WRITTEN, TrigramPenalty, Written
@@ -102,7 +102,9 @@ def test_trigram_penalty_counts_in_its_own_row_and_within_sentences():
         [[CAT, THE, EOS, PAD, PAD], [DOG, SITS, EOS, PAD, PAD], [HERE, EOS, PAD, PAD, PAD]],
     ])  # fmt: skip
     scores, expected = torch.zeros(2, 2, len(VOCABULARY))
-    TrigramPenalty(3)(scores, Written(torch.arange(2), earlier, torch.tensor([[THE, DOG]] * 2)))
+    TrigramPenalty(3, VOCABULARY, "cpu")(
+        scores, Written(torch.arange(2), earlier, torch.tensor([[THE, DOG]] * 2))
+    )
     expected[0, RUNS] = -2 * 3 * math.log(2)
     assert torch.allclose(scores, expected)
 
@@ -138,16 +140,18 @@ def test_shared_samples_follow_the_models_chances(variant):
         method="sample", max_sentence_tokens=5, trigram_penalty=0, clean_endings=False
     )
     decoder = Decoder(model, VOCABULARY, options)
-    (paths,) = decoder.alternatives(regions, [1, 2, 3], 1, copies, lambda *_: None)
+    taken = []
+    decoder.run(regions, [1, 2, 3], lambda *got: taken.append(got[2]) or [False] * 3, 1, copies)
+    (paths,) = taken
     assert paths.counts.view(3, copies).sum(1).tolist() == [copies] * 3
     rows = paths.counts[:copies].nonzero()[:, 0]
     tokens, first = paths.tokens[rows], regions[torch.zeros_like(rows)]
     assert len(tokens.unique(dim=0)) == len(rows)
     text = TextBatch.of_padded(tokens)
-    taught = model(first, text)
+    output = model(first, text)
     logs = paths.log_probabilities[rows][tokens != PAD]
-    assert torch.allclose(logs, taught.log_probabilities(text.targets), atol=1e-4)
-    chances = taught.logits[0].masked_fill(decoder.rules[0].not_words, -torch.inf)
+    assert torch.allclose(logs, output.log_probabilities(text.targets), atol=1e-4)
+    chances = output.logits[0].masked_fill(decoder.rules[0].not_words, -torch.inf)
     chances[UNK] = -torch.inf
     drawn = torch.bincount(tokens[:, 0], paths.counts[rows].float(), len(VOCABULARY))
     assert (drawn - copies * chances.softmax(0)).abs().max() <= 1

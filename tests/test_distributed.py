@@ -120,7 +120,7 @@ def test_a_killed_worker_loses_only_the_work_since_the_last_checkpoint(features,
 def test_no_thread_of_the_group_lives_on_to_abort_a_finished_run(tmp_path):
     (script := tmp_path / "script.py").write_text(
         "import atexit, pathlib, torch\n"
-        "from parascribe.core.dist import Distributed\n"
+        "from parascribe.core.distributed import Distributed\n"
         "tasks = pathlib.Path('/proc/self/task')\n"
         "atexit.register(lambda: print([name.read_text() for name in tasks.glob('*/comm')]))\n"
         "Distributed('cpu').on_main(lambda: 1)\n"

@@ -1,19 +1,23 @@
 import base64
+import json
 import os
+import shutil
 import subprocess
 import sys
 
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from toys import EXAMPLES, picture_of
 from transformers import SiglipModel
 
+import parascribe
 from parascribe import ParascribeError
-from parascribe.core.hardware import has_onednn
+from parascribe.core import kernels
 from parascribe.data.pictures import load_picture
 from parascribe.vision.encoders import PictureEncoder, SentenceEncoder
-from parascribe.vision.extract import cache_pictures
+from parascribe.vision.extract import cache_pictures, encode_pictures
 from parascribe.vision.imported import FeatureFile, index_features
 from parascribe.vision.space import unit
 from parascribe.vision.spec import DEFAULT_ENCODER, EncoderSpec
@@ -72,6 +76,44 @@ def test_cache_goes_by_content_and_settings_and_mends_itself(tmp_path, encoder, 
     assert len(encoded) == 1 and np.array_equal(np.load(b), whole)
 
 
+def test_patches_are_the_towers_last_layer(encoder):
+    ours = PictureEncoder(EncoderSpec.find(str(encoder), 2), "fp32", "cpu")
+    picture = picture_of("red").resize((32, 32))
+    regions, patches = ours.encode_with_patches([picture])
+    pixels = torch.tensor(np.array(picture)).permute(2, 0, 1)[None] / 127.5 - 1
+    theirs = SiglipModel.from_pretrained(encoder).vision_model(pixels).last_hidden_state
+    assert regions.shape == (1, 5, 32) and torch.allclose(patches, theirs, atol=1e-4)
+
+
+def test_pictures_are_resized_as_the_encoders_settings_say(encoder, tmp_path):
+    file = shutil.copytree(encoder, tmp_path / "bilinear") / "preprocessor_config.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"resample": 2}))
+    ours, bicubic = (PictureEncoder(EncoderSpec.find(str(f), 1)) for f in (file.parent, encoder))
+    (regions,) = encode_pictures(ours, [picture := picture_of("red")])
+    resized = [picture.resize((32, 32), how) for how in (Image.BILINEAR, Image.BICUBIC)]
+    assert [np.array_equal(regions, r) for r in ours.encode(resized)] == [True, False]
+    assert ours.identity != bicubic.identity
+
+
+def test_the_bundled_model_needs_no_private_call_of_torch(monkeypatch):
+    def forget():
+        kernels.has_packed_linear.cache_clear()
+        kernels.largest_int8_weight.cache_clear()
+
+    try:
+        with monkeypatch.context() as patch:
+            patch.setattr(torch.ops, "mkldnn", object())
+            patch.setattr(torch.ops, "onednn", object())
+            for name in dir(torch.cpu):
+                if name.startswith("_is_") or name == "get_capabilities":
+                    patch.delattr(torch.cpu, name)
+            forget()
+            assert "cat" in parascribe.load(device="cpu").describe(EXAMPLES / "cat.jpg").paragraph
+            assert not kernels.has_packed_linear(torch.float32)
+    finally:
+        forget()
+
+
 def test_real_siglip_matches_transformers_and_shares_a_space_with_text():
     spec = EncoderSpec.find(DEFAULT_ENCODER, 3)
     encoder = PictureEncoder(spec, "fp32", "cpu")
@@ -112,18 +154,17 @@ def test_offline_without_the_encoder_is_one_line(tmp_path):
     assert f"hf download {DEFAULT_ENCODER}" in result.stderr.splitlines()[-1]
 
 
-@pytest.mark.skipif(not has_onednn(torch.device("cpu")), reason="8-bit integers need an x86 CPU")
+@pytest.mark.skipif(not kernels.largest_int8_weight(), reason="8-bit integers need an x86 CPU")
 @pytest.mark.parametrize("instructions", ["ALL", "AVX2"])
 def test_integers_stay_close_to_fp32_on_photos_and_on_extremes(instructions):
     script = """
 import sys, numpy as np, torch
 from PIL import Image
-from parascribe.core.hardware import has_onednn
 from parascribe.vision.encoders import PictureEncoder
 from parascribe.vision.space import unit
 from parascribe.vision.spec import DEFAULT_ENCODER, EncoderSpec
 if sys.argv[1] == "AVX2":
-    torch.cpu._is_vnni_supported = torch.cpu._is_avx512_bf16_supported = lambda: False
+    torch.cpu.get_capabilities = dict
 noise = np.random.default_rng(0).integers(256, size=(224, 224, 3), dtype=np.uint8)
 pictures = [Image.open(sys.argv[2]).resize((224, 224)), Image.new("RGB", (224, 224))]
 pictures.append(Image.fromarray(noise))

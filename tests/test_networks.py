@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 from toys import VARIANTS, network, some_paragraphs, some_regions, some_text
 
-from parascribe.data.vocabulary import BOS
+from parascribe.data.tokenizer import BOS
 from parascribe.models.batch import Groups, Regions, TextBatch
 from parascribe.models.critic import Critic
 from parascribe.models.layers import Dropout

@@ -6,7 +6,7 @@ import torch
 from toys import TINY, VOCABULARY
 
 from parascribe.core.distributed import Distributed
-from parascribe.data.vocabulary import EOS
+from parascribe.data.tokenizer import EOS
 from parascribe.models.batch import TextBatch
 from parascribe.training.corpus import Corpus
 from parascribe.training.recipes import load_recipe

@@ -14,7 +14,7 @@ from toys import COLOURS, paragraph_about, picture_of
 import parascribe
 from parascribe import Index, ParascribeError
 from parascribe.data.text import split_sentences
-from parascribe.data.vocabulary import EOS
+from parascribe.data.tokenizer import EOS
 from parascribe.models.batch import Regions, TextBatch
 from parascribe.retrieval import indexing
 from parascribe.retrieval.embedder import Embedder
@@ -60,7 +60,7 @@ def test_the_text_method_finds_each_colour(run, made, tmp_path):
 def test_encoding_scores_equal_a_loop_that_is_not_told_the_answer(made):
     index, query = Index(made), paragraph_about("red", 1)
     captioner = index.model.captioner
-    text = TextBatch.of([[[*captioner.vocabulary.encode(s), EOS] for s in split_sentences(query)]])
+    text = TextBatch.of([[[*captioner.tokenizer.encode(s), EOS] for s in split_sentences(query)]])
     for hit in index.search(query, method="encoding"):
         ((_, seen),) = index.model.look([parascribe.Case([hit.image])])
         regions = Regions.stack([captioner.space.of_pictures(seen)])

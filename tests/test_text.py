@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from parascribe import ParascribeError
 from parascribe.data.glove import read_word_vectors
 from parascribe.data.text import count_words, detokenize, join_captions, split_sentences, tokenize
-from parascribe.data.vocabulary import UNK, Vocabulary, WordCounts
+from parascribe.data.tokenizer import UNK
+from parascribe.data.vocabulary import Vocabulary, WordCounts
 
 
 @pytest.mark.parametrize(

@@ -202,8 +202,8 @@ def test_glove_sets_the_words_and_stays_frozen_in_meg(train, tmp_path):
         "the 1 2 3\npicture 4 5 6\nis 7 8 9\nzebra 0 0 0\n"
     )
     captioner = load_captioner(train("run", glove=glove).folder)
-    assert sorted(captioner.vocabulary.tokens[4:]) == ["is", "picture", "the"]
-    assert captioner.meg.decoder.embedding.weight[captioner.vocabulary.ids["picture"]].tolist() == [
+    assert sorted(captioner.tokenizer.tokens[4:]) == ["is", "picture", "the"]
+    assert captioner.meg.decoder.embedding.weight[captioner.tokenizer.ids["picture"]].tolist() == [
         4,
         5,
         6,
@@ -278,7 +278,7 @@ def test_learns_from_text_alone_unlabelled_pictures_and_another_style(pictures, 
         tmp_path / "texts.txt", tmp_path / "run", epochs=6, settings={**tiny, "extra": extra}
     )
     model = parascribe.load(run.folder)
-    assert "snapshot" in model.captioner.vocabulary.ids
+    assert "snapshot" in model.captioner.tokenizer.ids
     assert model.describe(picture_of("red", 99)).paragraph.startswith("The picture is")
 
 
@@ -349,9 +349,9 @@ def test_fine_tuning_keeps_what_the_parent_knew_and_adds_words(trained, tiny, tm
             data, tmp_path / "run", epochs=0, start_from=trained, settings=settings
         ).folder
     )
-    assert start.vocabulary.tokens[: len(parent.vocabulary)] == parent.vocabulary.tokens
+    assert start.tokenizer.tokens[: len(parent.tokenizer)] == parent.tokenizer.tokens
     assert torch.equal(
-        start.network.decoder.output.weight[: len(parent.vocabulary)],
+        start.network.decoder.output.weight[: len(parent.tokenizer)],
         parent.network.decoder.output.weight,
     )
     parascribe.train(data, tmp_path / "run", epochs=6, settings={"min_steps": 10})

@@ -5,14 +5,17 @@ from toys import COLOURS, VOCABULARY, picture_of
 
 import parascribe
 from parascribe.core.distributed import Distributed
-from parascribe.data.vocabulary import EOS, Vocabulary, WordCounts
+from parascribe.data.tokenizer import EOS
+from parascribe.data.vocabulary import Vocabulary, WordCounts
+from parascribe.generation.drafting import Candidate
 from parascribe.generation.paragraphs import Length
 from parascribe.models.batch import Groups, Regions, TextBatch
 from parascribe.training.consensus import Consensus
 from parascribe.training.matching import mismatch
+from parascribe.verification.checker import Verified
 from parascribe.verification.discourse import DiscourseStats
 from parascribe.verification.ngrams import NgramFilter
-from parascribe.verification.selector import Candidates, Selector
+from parascribe.verification.selector import Selector
 
 RED = picture_of("red", 1).resize((32, 32))
 
@@ -52,15 +55,10 @@ def chosen(rows, least=0.5, words=50):
     texts = ["A man runs. He sits. The sky is blue.", "A woman runs. She sits. The woman is red."]
     texts += ["A dog runs. The dog is red. The sky is red."]
     discourse.learn([list(map(np.array, PEOPLE.encode_paragraph(t))) for t in texts * 20], PEOPLE)
-    sentences, places, confidence = zip(*rows, strict=True)
-    tokens = [(*PEOPLE.encode(sentence), EOS) for sentence in sentences]
-    sizes = np.array([len(sentence.split()) for sentence in sentences])
-    rest = np.array(confidence), np.eye(len(rows)), np.zeros(len(PEOPLE))
+    candidates = [Candidate(text, place, 1, confidence) for text, place, confidence in rows]
     selector = Selector(PEOPLE, discourse, np.isin(PEOPLE.tokens, ["red", "blue"]))
-    found = Candidates(tokens, np.array(places), np.ones(len(rows)), sizes, *rest)
-    return [
-        sentences[i] for i in selector.choose(found, Length(words, "words"), least, bool(least))
-    ]
+    found = Verified(candidates, np.eye(len(rows)), np.zeros(len(PEOPLE)))
+    return [c.text for c in selector.choose(found, Length(words, "words"), least, bool(least))]
 
 
 def test_a_paragraph_names_only_what_it_has_introduced():
@@ -109,7 +107,7 @@ def test_an_asked_length_wins_and_doubt_is_marked(verified):
 def test_a_grounded_writer_steps_as_it_was_taught(verified):
     captioner = verified.captioner
     regions = Regions.stack([captioner.space.of_pictures(verified.encoder.encode([RED]))])
-    text = TextBatch.of([captioner.vocabulary.encode_paragraph("The picture is red.")])
+    text = TextBatch.of([captioner.tokenizer.encode_paragraph("The picture is red.")])
     state = captioner.network.next_sentence(captioner.network.start(regions), None)[1]
     for token, expected in zip(text.inputs, captioner.network(regions, text).logits, strict=True):
         logits, state = captioner.network.step(state, token[None])

@@ -8,7 +8,8 @@ import torch
 from PIL import Image
 from safetensors.torch import load_file
 
-from parascribe.data.vocabulary import EOS, FIRST_WORD, SPECIALS, Vocabulary
+from parascribe.data.tokenizer import EOS, FIRST_WORD
+from parascribe.data.vocabulary import SPECIALS, Vocabulary
 from parascribe.models.batch import Regions, TextBatch
 from parascribe.models.meg import MEG
 from parascribe.models.pag import PaG

@@ -12,7 +12,7 @@ from torch import nn
 from parascribe.core.description import Sentence
 from parascribe.core.errors import UsageError
 from parascribe.core.hardware import release_memory
-from parascribe.data.vocabulary import Vocabulary
+from parascribe.data.tokenizer import Tokenizer
 from parascribe.generation.options import DecodingOptions
 from parascribe.generation.paragraphs import Decoder, Length
 from parascribe.models.batch import Regions
@@ -27,8 +27,9 @@ from parascribe.models.retrieval_adapter import RetrievalAdapter
 from parascribe.models.settings import NetworkSettings, Settings, Shape
 from parascribe.verification.checker import Checker
 from parascribe.verification.confidence import ConfidenceModel
+from parascribe.verification.decoder import VerifiedDecoder
 from parascribe.verification.discourse import DiscourseStats
-from parascribe.verification.drafting import VerifiedDecoder
+from parascribe.verification.selector import Selector
 from parascribe.verification.verifier import Verifier
 from parascribe.vision.space import RegionSpace
 from parascribe.vision.spec import EncoderSpec
@@ -44,6 +45,7 @@ class CaptionerSettings(Settings):
     network: NetworkSettings
     has_meg: bool = False
     length_unit: Unit | None = None
+    usual_length: int | None = Field(default=None, gt=0)  # in that unit, in place of a network
     length_width: int = Field(default=128, gt=0)
     ood_prompts: int | None = Field(default=None, ge=0)  # None: it has no verifier
     has_confidence_model: bool = False
@@ -52,27 +54,27 @@ class CaptionerSettings(Settings):
 
 class Captioner(nn.Module):
     def __init__(
-        self, settings: CaptionerSettings, vocabulary: Vocabulary, centre: np.ndarray | None
+        self, settings: CaptionerSettings, tokenizer: Tokenizer, centre: np.ndarray | None
     ):
         super().__init__()
-        self.settings, self.vocabulary, self._since_release = settings, vocabulary, 0
-        self._decoder: tuple[object, Decoder] | None = None
+        self.settings, self.tokenizer, self._since_release = settings, tokenizer, 0
+        self._decoders: dict[tuple[DecodingOptions, torch.device], VerifiedDecoder] = {}
         styles = len(settings.styles)
         self.space = RegionSpace(centre, styles)
         features = settings.feature_width + styles * (styles > 1)
-        self.shape = Shape(features=features, vocabulary=len(vocabulary))
+        self.shape = Shape(features=features, vocabulary=len(tokenizer))
         self.network = self.new_network()
         self.meg = MEG(settings.network, self.shape) if settings.has_meg else None
-        unit = settings.length_unit
+        unit = None if settings.usual_length else settings.length_unit
         self.length = LengthModel(features, unit, settings.length_width) if unit else None
         self.verifier, self.discourse, self.adapter = None, None, None
         self.confidence_model = (
-            ConfidenceModel(len(vocabulary)) if settings.has_confidence_model else None
+            ConfidenceModel(len(tokenizer)) if settings.has_confidence_model else None
         )
         if settings.ood_prompts is not None:
             sizes = self.shape, settings.feature_width, settings.ood_prompts
             self.verifier = Verifier(*sizes, settings.network.grounded)
-            self.discourse = DiscourseStats(len(vocabulary))
+            self.discourse = DiscourseStats(len(tokenizer))
             self.adapter = RetrievalAdapter(settings.feature_width)  # for search
 
     def new_network(self) -> ParagraphModel:
@@ -88,12 +90,12 @@ class Captioner(nn.Module):
         return self.network.grounding if isinstance(self.network, PaG) else None
 
     @property
-    def checker(self) -> Checker | None:
+    def checker(self) -> Checker:
         if self.verifier is None:
-            return None
+            raise UsageError("this model has no verifier, so it gives no confidences")
         detector = self.verifier.detector or self.grounding
-        assert detector is not None and self.discourse is not None
-        return Checker(detector, self.verifier, self.discourse, self.confidence_model)
+        assert detector is not None
+        return Checker(self.network, self.tokenizer, detector, self.verifier, self.confidence_model)
 
     def frozen(self) -> Self:
         """Ready to write, and never to be trained or moved again."""
@@ -103,10 +105,18 @@ class Captioner(nn.Module):
         return self
 
     def decoder(self, options: DecodingOptions) -> Decoder:
+        return Decoder(self.network, self.tokenizer, options)
+
+    def verified_decoder(self, options: DecodingOptions) -> VerifiedDecoder:
         """The last one is kept, since a run asks for the same one batch after batch."""
-        if self._decoder is None or self._decoder[0] != (options, self.device):
-            self._decoder = (options, self.device), Decoder(self.network, self.vocabulary, options)
-        return self._decoder[1]
+        if (decoder := self._decoders.get((options, self.device))) is None:
+            checker = self.checker
+            assert self.discourse is not None
+            is_colour = checker.verifier.is_colour.cpu().numpy()
+            selector = Selector(self.tokenizer, self.discourse, is_colour)
+            decoder = VerifiedDecoder(self.decoder(options), checker, selector)
+            self._decoders = {(options, self.device): decoder}
+        return decoder
 
     @torch.no_grad()
     def lengths(
@@ -116,17 +126,18 @@ class Captioner(nn.Module):
             return [Length(options.words, "words")] * len(regions)
         if options.sentences:
             return [Length(options.sentences, "sentences")] * len(regions)
-        if self.length is None:
+        if (unit := self.settings.length_unit) is None:
             raise UsageError("this model predicts no length: give words or sentences")
         noise = None
         if options.sample_length:
             draws = [np.random.default_rng([seed, options.seed]).normal() for seed in seeds]
             noise = torch.tensor(draws, device=self.device)
         low, high = 1, options.max_sentences * options.max_sentence_tokens
-        if self.length.unit == "sentences":
+        if unit == "sentences":
             low, high = options.min_sentences, options.max_sentences
-        amounts = self.length.predict(regions, noise)
-        return [Length(min(max(amount, low), high), self.length.unit) for amount in amounts]
+        usual = [self.settings.usual_length or 1] * len(regions)
+        amounts = usual if self.length is None else self.length.predict(regions, noise)
+        return [Length(min(max(amount, low), high), unit) for amount in amounts]
 
     def write(
         self, inputs: Sequence[np.ndarray], options: DecodingOptions
@@ -136,12 +147,16 @@ class Captioner(nn.Module):
         if self._since_release >= PICTURES_BETWEEN_RELEASES:
             self._since_release = 0
             release_memory()
-        regions, decoder = Regions.stack(inputs, self.device), self.decoder(options)
-        seeds = [zlib.crc32(array.tobytes()) for array in inputs]
-        lengths = self.lengths(regions, decoder.options, seeds)
-        if (checker := self.checker) is not None and decoder.options.verify:
-            return VerifiedDecoder(decoder, checker).write(regions, lengths, seeds)
+        regions, seeds = Regions.stack(inputs, self.device), list(map(seed_of_picture, inputs))
+        lengths = self.lengths(regions, options, seeds)
+        if self.verifier is not None and options.verify:
+            return self.verified_decoder(options).write(regions, lengths, seeds)
+        decoder = self.decoder(options)
         return [
-            tuple(map(Sentence, decoder.texts(paragraph)))
+            tuple(Sentence(decoder.text(ids, not place)) for place, ids in enumerate(paragraph))
             for paragraph in decoder.write(regions, lengths, seeds)
         ]
+
+
+def seed_of_picture(regions: np.ndarray) -> int:
+    return zlib.crc32(regions.tobytes())

@@ -14,9 +14,10 @@ def dataset_cases(
 ) -> list[tuple[Item, Case]]:
     """Each item with its case. Those with a missing picture are named in `errors` instead."""
     finder = index_features(features) if features else PictureFinder(data, images)
+    places = finder.find_all(name for item in read_dataset(data) for name in item.pictures)
     cases = []
     for item in read_dataset(data, split):
-        found = [place for name in item.pictures if (place := finder.find(name))]
+        found = [places[name] for name in item.pictures if name in places]
         if found and len(found) == len(item.pictures):
             cases.append((item, Case(found, item.id)))
         else:

@@ -32,35 +32,41 @@ def save_captioner(captioner: Captioner, folder: Path, half: bool = False) -> No
     if captioner.space.centre is not None:
         tensors["centre"] = torch.from_numpy(captioner.space.centre)
     write_tensors(folder / WEIGHTS, tensors, {})
-    write_json(folder / VOCABULARY, captioner.vocabulary.model_dump())
+    assert isinstance(captioner.tokenizer, Vocabulary)
+    write_json(folder / VOCABULARY, captioner.tokenizer.model_dump())
     # Last, since this file is what marks the folder as a model.
     write_json(folder / SETTINGS, {"format": FORMAT_VERSION, **captioner.settings.model_dump()})
 
 
 def load_settings(folder: Path) -> tuple[CaptionerSettings, int]:
-    """The model's settings, and the format that it is stored in."""
+    """The model's settings, and the format that it is stored in. It reads no weights."""
     stored, version = read_versioned_json(folder / SETTINGS, FORMAT_VERSION)
-    current = migrations.model_settings(stored, version)
-    return validated(CaptionerSettings, current, folder / SETTINGS), version
+    stored = migrations.model_settings(stored, version)
+    return validated(CaptionerSettings, stored, folder / SETTINGS), version
 
 
 def load_adapter(folder: Path) -> RetrievalAdapter | None:
     """The model's retrieval adapter alone, if it has one."""
-    settings, version = load_settings(folder)
-    tensors = migrations.model_weights(read_tensors(folder / WEIGHTS)[0], version)
+    settings, tensors = _read_model(folder)
     own = {n.removeprefix("adapter."): v for n, v in tensors.items() if n.startswith("adapter.")}
     return _filled(RetrievalAdapter(settings.feature_width), own, folder) if own else None
 
 
 def load_captioner(folder: Path) -> Captioner:
-    settings, version = load_settings(folder)
+    settings, tensors = _read_model(folder)
     vocabulary = validated(Vocabulary, read_json(folder / VOCABULARY), folder / VOCABULARY)
-    tensors, _ = read_tensors(folder / WEIGHTS)
     centre = tensors.pop("centre", None)
     with torch.random.fork_rng([]):  # loading must not disturb the caller's random numbers
         captioner = Captioner(settings, vocabulary, None if centre is None else centre.numpy())
-    tensors = migrations.model_weights(tensors, version, captioner.state_dict())
     return _filled(captioner, tensors, folder)
+
+
+def _read_model(folder: Path) -> tuple[CaptionerSettings, dict[str, Tensor]]:
+    settings, version = load_settings(folder)
+    changes, tensors = migrations.model_weights(
+        read_tensors(folder / WEIGHTS)[0], version, settings.recipe
+    )
+    return settings.model_copy(update=changes), tensors
 
 
 def _filled(module: M, tensors: Mapping[str, Tensor], folder: Path) -> M:
@@ -83,6 +89,7 @@ def read_tensors(path: Path, notes_only: bool = False) -> tuple[dict[str, Tensor
         with safe_open(path, "pt") as file:
             names = [] if notes_only else file.keys()
             notes = json.loads((file.metadata() or {}).get("notes", "{}"))
-            return {name: file.get_tensor(name) for name in names}, notes
+            # Copied, since Windows cannot replace a file that is still mapped into memory.
+            return {name: file.get_tensor(name).clone() for name in names}, notes
     except (OSError, SafetensorError, ValueError) as error:
         raise ParascribeError(f"{path}: damaged or cut off ({reason(error)})") from error

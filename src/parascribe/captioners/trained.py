@@ -1,6 +1,7 @@
 """A model that parascribe trained: its frozen encoder, and its captioner."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import tee
 from pathlib import Path
 from typing import Unpack
@@ -8,6 +9,7 @@ from typing import Unpack
 import numpy as np
 
 from parascribe.captioners.base import Case, Describer, ModelInput, as_picture, input_name
+from parascribe.captioners.captioner import seed_of_picture
 from parascribe.captioners.folders import author_of, find_model, is_ours
 from parascribe.captioners.storage import load_captioner
 from parascribe.core.description import Description, Failure
@@ -15,13 +17,26 @@ from parascribe.core.errors import ParascribeError, UsageError
 from parascribe.core.hardware import pick_device
 from parascribe.core.streams import batched
 from parascribe.data.folders import FEATURE_SUFFIXES, suffix_of
-from parascribe.generation.options import Changes
-from parascribe.generation.paragraphs import Decoder
+from parascribe.data.tokenizer import UNK
+from parascribe.generation.drafting import Candidate
+from parascribe.generation.options import Changes, DecodingOptions
+from parascribe.models.batch import Regions
+from parascribe.models.detector import Detected
 from parascribe.vision.encoders import PictureEncoder
 from parascribe.vision.extract import encode_pictures
 from parascribe.vision.imported import FeatureFile, checked_regions
 
 Seen = list[np.ndarray] | ParascribeError  # the raw regions of a case's pictures, or why not
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """A picture or case after the encoder. `Model`'s steps take it, so that it is encoded once."""
+
+    regions: Sequence[np.ndarray]  # raw, (R, D) for each picture
+
+
+Subject = ModelInput | Case | Encoded
 
 
 def gather(case: Case, regions: Iterator[np.ndarray | ParascribeError]) -> Seen:
@@ -48,19 +63,69 @@ class Model(Describer):
     def describe_many(
         self, pictures: Iterable[ModelInput | Case], **options: Unpack[Changes]
     ) -> Iterator[Description | Failure]:
-        # Made here and not in the generator, so that wrong options are refused at once.
-        decoder = self.captioner.decoder(self.captioner.settings.decoding.changed(options))
-        return self._describe(map(Case.of, pictures), decoder)
+        chosen = self.captioner.settings.decoding.changed(options)
+        self.captioner.decoder(chosen)  # here and not in the generator, it refuses at once
+        return self._describe(map(Case.of, pictures), chosen)
 
-    def _describe(self, cases: Iterable[Case], decoder: Decoder) -> Iterator[Description | Failure]:
+    def _describe(
+        self, cases: Iterable[Case], options: DecodingOptions
+    ) -> Iterator[Description | Failure]:
         for batch in batched(self.look(cases), self.batch_size):
             inputs = [self.captioner.space.of_pictures(s) for _, s in batch if isinstance(s, list)]
-            paragraphs = iter(self.captioner.write(inputs, decoder.options) if inputs else [])
+            paragraphs = iter(self.captioner.write(inputs, options) if inputs else [])
             for case, seen in batch:
                 if isinstance(seen, ParascribeError):
                     yield Failure(case.name, str(seen))
                 else:
                     yield Description(case.name, next(paragraphs), case.id, author=self.author)
+
+    def encode(self, picture: Subject) -> Encoded:
+        """Raises ParascribeError if the picture is unusable, as the four steps below do."""
+        if isinstance(picture, Encoded):
+            return picture
+        ((_, seen),) = self.look([Case.of(picture)])
+        if isinstance(seen, ParascribeError):
+            raise seen
+        return Encoded(seen)
+
+    def draft(
+        self, pictures: Iterable[Subject], **options: Unpack[Changes]
+    ) -> list[list[Candidate]]:
+        """For each picture, the sentences that `describe` chooses from, with their confidences."""
+        decoder = self.captioner.verified_decoder(self.captioner.settings.decoding.changed(options))
+        drafts = []
+        for batch in batched(pictures, self.batch_size):
+            seen, seeds = self._detect(batch)
+            found = decoder.checker.verify(seen, decoder.draft(seen, seeds))
+            drafts += [verified.candidates for verified in found]
+        return drafts
+
+    def confidences(self, picture: Subject, sentences: Sequence[str]) -> list[float]:
+        """The chance that each sentence is true, whoever wrote it. Words that the model does not
+        know go unchecked: `word_chances` tells which those are."""
+        if not sentences:
+            return []
+        candidates = list(map(Candidate, sentences))
+        (found,) = self.captioner.checker.verify(self._detect([picture])[0], [candidates])
+        return [candidate.confidence for candidate in found.candidates]
+
+    def word_chances(self, picture: Subject, words: Iterable[str]) -> list[float | None]:
+        """The detector's chance that a paragraph about the picture has each word. None for a
+        grammar word, or one that the model does not know."""
+        chances = self._detect([picture])[0].logits[0].sigmoid().tolist()
+        tokenizer = self.captioner.tokenizer
+        ids = (tokenizer.ids.get(word.lower(), UNK) for word in words)
+        return [chances[i] if tokenizer.is_content[i] else None for i in ids]
+
+    def is_unfamiliar(self, picture: Subject) -> bool:
+        """Whether it is unlike the training pictures. If so, `describe` trusts no sentence."""
+        return bool(self.captioner.checker.verifier.is_unfamiliar(self._detect([picture])[0]))
+
+    def _detect(self, pictures: Iterable[Subject]) -> tuple[Detected, list[int]]:
+        """What the detector makes of the pictures, and the seed of each."""
+        inputs = [self.captioner.space.of_pictures(self.encode(p).regions) for p in pictures]
+        regions = Regions.stack(inputs, self.captioner.device)
+        return self.captioner.checker.detect(regions), list(map(seed_of_picture, inputs))
 
     def look(self, cases: Iterable[Case]) -> Iterator[tuple[Case, Seen]]:
         cases, ahead = tee(cases)

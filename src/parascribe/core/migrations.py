@@ -36,13 +36,23 @@ def model_settings(settings: dict[str, Any], version: int) -> dict[str, Any]:
     return settings
 
 
-def model_weights(tensors: Tensors, version: int, initial: Tensors | None = None) -> Tensors:
-    """`initial` are a new model's weights, for the parts that the stored one did not have."""
+def model_weights(tensors: Tensors, version: int, recipe: str) -> tuple[dict[str, Any], Tensors]:
+    """The settings that the weights turn out to need, and the weights."""
+    changes: dict[str, Any] = {}
+    if version < 2 and (words := tensors.get("verifier.is_content")) is not None:
+        tensors |= {  # it had no such statistics, and these rule nothing out
+            "habits.repeated": words.new_ones(2, len(words)),
+            "habits.refers_back": words.new_zeros(len(words)).bool(),
+            "habits.introduces": words.new_ones(4, len(words)).bool(),
+        }
     if version < 3:
         tensors = _renamed(tensors)
-    if version < 2 and initial:  # as made, these rule nothing out
-        tensors |= {name: value for name, value in initial.items() if name.startswith("discourse.")}
-    return tensors
+        output = [value for name, value in tensors.items() if name.startswith("length.output.")]
+        # The bundled model's length network was never trained, so it gave the median.
+        if recipe == "bundled" and output and not any(value.any() for value in output):
+            changes["usual_length"] = round(float(tensors["length.median"]))
+            tensors = {n: value for n, value in tensors.items() if not n.startswith("length.")}
+    return changes, tensors
 
 
 def checkpoint(tensors: Tensors, version: int) -> Tensors:

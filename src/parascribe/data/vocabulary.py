@@ -1,4 +1,4 @@
-"""Words to ids and back, remembering how the training text spells and ends them."""
+"""The word tokeniser, which remembers how the training text spells and ends them."""
 
 from collections import Counter
 from collections.abc import Container, Iterable, Sequence
@@ -6,19 +6,10 @@ from functools import cached_property
 
 from pydantic import BaseModel, ConfigDict
 
-from parascribe.data.text import (
-    DANGLING_WORDS,
-    FULL_STOPS,
-    content_key,
-    detokenize,
-    is_word,
-    split_sentences,
-    tokenize,
-)
+from parascribe.data.text import FULL_STOPS, detokenize, split_sentences, tokenize
+from parascribe.data.tokenizer import FIRST_WORD, UNK, Tokenizer
 
-PAD, BOS, EOS, UNK = range(4)
 SPECIALS = ("<pad>", "<bos>", "<eos>", "<unk>")
-FIRST_WORD = len(SPECIALS)
 
 
 class WordCounts:
@@ -39,7 +30,7 @@ class WordCounts:
                 self.full_stops.update(mark for mark in sentence[-1:] if mark in FULL_STOPS)
 
 
-class Vocabulary(BaseModel):
+class Vocabulary(BaseModel, Tokenizer):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     tokens: list[str]  # in id order, each in its commonest spelling
@@ -65,7 +56,7 @@ class Vocabulary(BaseModel):
         )
 
     def extended(self, other: "Vocabulary") -> "Vocabulary":
-        """These ids, then the other's new words. The other's habits win where both know a word."""
+        """These ids, then the other's new words. The other wins where both know a word."""
         ours = [
             other.tokens[other.ids[w.lower()]] if w.lower() in other.ids else w for w in self.tokens
         ]
@@ -75,47 +66,18 @@ class Vocabulary(BaseModel):
             full_stop=other.full_stop,
         )
 
-    def __len__(self) -> int:
-        return len(self.tokens)
-
     @cached_property
-    def ids(self) -> dict[str, int]:
-        return {token.lower(): index for index, token in enumerate(self.tokens)}
-
-    @cached_property
-    def counts_as_word(self) -> list[bool]:
-        return [index >= UNK and is_word(token) for index, token in enumerate(self.tokens)]
+    def pieces(self) -> list[str]:
+        return [f" {token}" for token in self.tokens]
 
     @cached_property
     def dangles(self) -> list[bool]:
-        """For each id, whether a sentence that stops on it was cut short."""
-        dangling = DANGLING_WORDS.union(self.never_last)
-        return [token.lower() in dangling for token in self.tokens]
-
-    @cached_property
-    def content_keys(self) -> list[str | None]:
-        return [None] * FIRST_WORD + [content_key(token) for token in self.tokens[FIRST_WORD:]]
-
-    @cached_property
-    def is_content(self) -> list[bool]:
-        return [bool(key) for key in self.content_keys]
-
-    @cached_property
-    def forms(self) -> list[tuple[int, int]]:
-        """For each content word its singular's and plural's ids, as far as known; else <pad>."""
-        ids: dict[str | None, list[int]] = {}
-        for index, key in enumerate(self.content_keys):
-            ids.setdefault(key, []).append(index if key else PAD)
-        return [(ids[key][0], ids[key][-1]) for key in self.content_keys]
-
-    def count_words(self, ids: Iterable[int]) -> int:
-        return sum(map(self.counts_as_word.__getitem__, ids))
+        never_last = set(self.never_last)
+        return [d or w in never_last for d, w in zip(super().dangles, self.words, strict=True)]
 
     def encode(self, sentence: str) -> list[int]:
         return [self.ids.get(token.lower(), UNK) for token in tokenize(sentence)]
 
-    def encode_paragraph(self, text: str) -> list[list[int]]:
-        return [[*self.encode(sentence), EOS] for sentence in split_sentences(text)]
-
-    def decode(self, ids: Sequence[int]) -> str:
-        return detokenize([self.tokens[i] for i in ids if i >= FIRST_WORD], self.full_stop)
+    def decode(self, ids: Sequence[int], after: str = "") -> str:
+        words = [self.tokens[i] for i in ids if i >= FIRST_WORD]
+        return detokenize([after, *words] if after else words, self.full_stop)

@@ -59,7 +59,7 @@ def _meg(study: Study) -> MEG:
 def _text(study: Study, paragraphs: list[str]) -> TextBatch:
     captioner = study.model.captioner
     return TextBatch.of(
-        list(map(captioner.vocabulary.encode_paragraph, paragraphs)), captioner.device
+        list(map(captioner.tokenizer.encode_paragraph, paragraphs)), captioner.device
     )
 
 
@@ -73,14 +73,14 @@ def _encoded(study: Study) -> Iterator[tuple[Regions, TextBatch, Tensor]]:
 @torch.no_grad()
 def reconstruct(study: Study) -> Evaluation:
     """Encode each paragraph, decode it again, and score the copy against the original."""
-    vocabulary, copies = study.model.captioner.vocabulary, []
+    tokenizer, copies = study.model.captioner.tokenizer, []
     for regions, text, codes in _encoded(study):
         network = _Reconstruction(_meg(study), text.sentences.pad(codes))
         lengths = [Length(count, "sentences") for count in text.sentences.sizes.tolist()]
-        written = Decoder(network, vocabulary, as_published(study.model)).write(
+        written = Decoder(network, tokenizer, as_published(study.model)).write(
             regions, lengths, [0] * len(lengths)
         )
-        copies += [" ".join(map(vocabulary.decode, paragraph)) for paragraph in written]
+        copies += [" ".join(map(tokenizer.decode, paragraph)) for paragraph in written]
     ids = [item.id for item in study.items]
     return evaluate(
         dict(zip(ids, copies, strict=True)), {item.id: item.texts[0] for item in study.items}

@@ -9,8 +9,9 @@ from parascribe.core.plots import panels
 from parascribe.core.streams import batched
 from parascribe.core.tables import table, title
 from parascribe.data.text import count_words
+from parascribe.data.tokenizer import Tokens
 from parascribe.experiments.study import BATCH, Study, as_published
-from parascribe.generation.paragraphs import Length, Tokens
+from parascribe.generation.paragraphs import Length
 from parascribe.metrics.scorer import Scorer
 from parascribe.models.batch import Regions
 
@@ -55,7 +56,7 @@ class LengthSweep:
 def sweep_lengths(study: Study) -> LengthSweep:
     """Decode once at the greatest length, and score its beginnings."""
     captioner, options = study.model.captioner, as_published(study.model)
-    vocabulary, decoder = captioner.vocabulary, captioner.decoder(options)
+    tokenizer, decoder = captioner.tokenizer, captioner.decoder(options)
     truth = np.array([count_words(item.texts[0]) for item in study.items])
     longest: list[list[Tokens]] = []
     own: list[list[Tokens]] = []
@@ -73,14 +74,14 @@ def sweep_lengths(study: Study) -> LengthSweep:
     scorer = Scorer([item.texts for item in study.items])
 
     def scores(paragraphs: list[list[Tokens]]) -> dict[str, float]:
-        return scorer.score([" ".join(map(vocabulary.decode, p)) for p in paragraphs]).corpus()
+        return scorer.score([" ".join(map(tokenizer.decode, p)) for p in paragraphs]).corpus()
 
     def beginning(paragraph: list[Tokens], words: int) -> list[Tokens]:
-        so_far = np.cumsum([vocabulary.count_words(sentence) for sentence in paragraph])
+        so_far = np.cumsum([tokenizer.count_words(sentence) for sentence in paragraph])
         return paragraph[: int(np.searchsorted(so_far, words)) + 1]
 
-    errors = {"this model's paragraphs": [sum(map(vocabulary.count_words, p)) for p in own]}
-    constant = float(np.median(truth))
+    errors = {"this model's paragraphs": [sum(map(tokenizer.count_words, p)) for p in own]}
+    constant = captioner.settings.usual_length or float(np.median(truth))
     if captioner.length is not None and captioner.length.unit == "words":
         errors["NModel"], constant = (
             [length.amount for length in predicted],

@@ -61,9 +61,10 @@ def score_page(evaluation: Evaluation, finder: PictureFinder) -> str:
     from parascribe.data.thumbnails import embedded_thumbnail, page
 
     result, metrics = evaluation.result, ("Bleu_1", "Bleu_4", "METEOR", "ROUGE_L", "CIDEr")
+    found = finder.find_all(name for item in evaluation.items for name in item.pictures)
     rows = []
     for place, (item, own) in enumerate(zip(evaluation.items, evaluation.pictures, strict=True)):
-        paths = [path for name in item.pictures if (path := finder.find(name))]
+        paths = [found[name] for name in item.pictures if name in found]
         sources = filter(None, map(embedded_thumbnail, paths or [Path(own)] * bool(own)))
         cells = [
             "".join(f'<img src="{source}" alt="">' for source in sources) + escape(item.id),

@@ -1,14 +1,14 @@
-"""Rules that adjust the next word's log-probabilities in place, each row by its own text."""
+"""Rules that adjust the next token's log-probabilities in place, each row by its own text."""
 
 import math
-import re
 from dataclasses import dataclass
 from typing import Protocol
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from parascribe.data.vocabulary import BOS, EOS, FIRST_WORD, PAD, UNK, Vocabulary
+from parascribe.data.tokenizer import BOS, EOS, FIRST_WORD, PAD, UNK, Tokenizer
 from parascribe.generation.options import DecodingOptions
 
 NEVER_WRITTEN = [PAD, BOS, UNK]
@@ -38,8 +38,8 @@ class Rule(Protocol):
 class RealWords:
     """No special token is ever written, and a sentence begins with a word."""
 
-    def __init__(self, vocabulary: Vocabulary, device: torch.device) -> None:
-        self.not_words = ~torch.tensor(vocabulary.counts_as_word, device=device)
+    def __init__(self, tokenizer: Tokenizer, device: torch.device) -> None:
+        self.not_words = ~torch.tensor(tokenizer.begins_word, device=device)
 
     def __call__(self, scores: Tensor, written: Written) -> None:
         scores[:, NEVER_WRITTEN] = -torch.inf
@@ -48,36 +48,43 @@ class RealWords:
 
 
 class TrigramPenalty:
-    """Completing a trigram costs beta ln 2 for each time that the paragraph already has it."""
+    """Completing a word trigram costs beta ln 2 for each time that the paragraph already has it."""
 
-    def __init__(self, beta: float) -> None:
-        self.cost = beta * math.log(2)
+    def __init__(self, beta: float, tokenizer: Tokenizer, device: torch.device) -> None:
+        self.begins = ~torch.tensor(tokenizer.continues_word, device=device)
+        self.cost = self.begins * -beta * math.log(2)
+        self.cost[:FIRST_WORD] = 0
 
     def __call__(self, scores: Tensor, written: Written) -> None:
         if written.current.shape[1] < 2:
             return
         text = torch.cat([written.earlier.flatten(1), written.current], 1)
-        follows = text[:, 2:]
-        seen = (text[:, :-2] == text[:, -2:-1]) & (text[:, 1:-1] == text[:, -1:])
-        scores.scatter_add_(1, follows, (seen & (follows >= FIRST_WORD)) * -self.cost)
+        begun = self.begins[written.current].flip(1).cumsum(1)  # words, counted from the end
+        spans = (begun < 2).sum(1, keepdim=True) + 1  # the tokens of the last two words
+        seen = (begun[:, -1:] >= 2).repeat(1, text.shape[1])
+        for back in range(1, min(int(spans.max()), begun.shape[1]) + 1):
+            before = F.pad(text[:, :-back], (back, 0), value=PAD)
+            seen &= (before == text[:, -back, None]) | (back > spans)
+        scores.scatter_add_(1, text, seen * self.cost[text])
 
 
 class CleanEnding:
     """A sentence cannot stop on a word that the training text does not stop on."""
 
-    def __init__(self, vocabulary: Vocabulary, device: torch.device) -> None:
-        self.cost = torch.tensor(vocabulary.dangles, device=device) * RULED_OUT
+    def __init__(self, tokenizer: Tokenizer, device: torch.device) -> None:
+        self.cost = torch.tensor(tokenizer.dangles, device=device) * RULED_OUT
+        self.ends = torch.tensor(tokenizer.ends_sentence, device=device).nonzero()[:, 0]
 
     def __call__(self, scores: Tensor, written: Written) -> None:
         if written.current.shape[1]:
-            scores[:, EOS] += self.cost[written.current[:, -1]]
+            scores[:, self.ends] += self.cost[written.current[:, -1:]]
 
 
 class NoEcho:
     """No content word comes twice in one sentence, in the singular or the plural."""
 
-    def __init__(self, vocabulary: Vocabulary, device: torch.device) -> None:
-        self.forms = torch.tensor(vocabulary.forms, device=device)
+    def __init__(self, tokenizer: Tokenizer, device: torch.device) -> None:
+        self.forms = torch.tensor(tokenizer.forms, device=device)
 
     def __call__(self, scores: Tensor, written: Written) -> None:
         used = self.forms[written.current].flatten(1)
@@ -85,19 +92,14 @@ class NoEcho:
 
 
 class Forbidden:
-    """The last word of a forbidden phrase cannot follow the rest of it."""
+    """The last token of a forbidden phrase cannot follow the rest of it."""
 
     def __init__(
-        self, phrases: list[list[str]], vocabulary: Vocabulary, device: torch.device
+        self, phrases: list[list[str]], tokenizer: Tokenizer, device: torch.device
     ) -> None:
-        ids = vocabulary.ids
-        known = [
-            [ids[word] for word in words] for words in phrases if all(word in ids for word in words)
-        ]
-        banned = {words[0] for words in phrases if len(words) == 1}
-        # "dog" rules out "dog-shaped" too.
-        self.words = [i for word, i in ids.items() if banned & {word, *re.split("[-/]", word)}]
-        self.phrases = [torch.tensor(phrase, device=device) for phrase in known if len(phrase) > 1]
+        spelt = set().union(*map(tokenizer.spellings, phrases))
+        self.words = [ids[0] for ids in spelt if len(ids) == 1]
+        self.phrases = [torch.tensor(ids, device=device) for ids in spelt if len(ids) > 1]
 
     def __call__(self, scores: Tensor, written: Written) -> None:
         scores[:, self.words] += 10 * RULED_OUT
@@ -139,16 +141,16 @@ class NoThirdTime:
             scores[:, EOS] += (times >= 2) * RULED_OUT
 
 
-def rules_for(options: DecodingOptions, vocabulary: Vocabulary, device: torch.device) -> list[Rule]:
-    rules: list[Rule] = [RealWords(vocabulary, device)]
+def rules_for(options: DecodingOptions, tokenizer: Tokenizer, device: torch.device) -> list[Rule]:
+    rules: list[Rule] = [RealWords(tokenizer, device)]
     if options.trigram_penalty:
-        rules.append(TrigramPenalty(options.trigram_penalty))
+        rules.append(TrigramPenalty(options.trigram_penalty, tokenizer, device))
     if options.clean_endings:
-        rules.append(CleanEnding(vocabulary, device))
+        rules.append(CleanEnding(tokenizer, device))
     if options.no_echo:
-        rules.append(NoEcho(vocabulary, device))
+        rules.append(NoEcho(tokenizer, device))
     if options.distinct_sentences and options.has_length:
         rules.append(NoThirdTime())
     if options.forbid:
-        rules.append(Forbidden(options.forbidden, vocabulary, device))
+        rules.append(Forbidden(options.forbidden, tokenizer, device))
     return rules

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from parascribe.data.vocabulary import BOS, EOS, PAD
+from parascribe.data.tokenizer import BOS, EOS, PAD
 from parascribe.generation.options import DecodingOptions
 from parascribe.generation.rules import Rule, Written
 from parascribe.models.interface import ParagraphModel, State, select
@@ -19,8 +19,8 @@ GOLDEN = 0.618034  # its multiples give each branch a draw of its own
 class Paths:
     """Of samples that came out the same, only the first is filled in."""
 
-    tokens: Tensor  # (samples, cap + 1)
-    log_probabilities: Tensor  # (samples, cap + 1) before the rules
+    tokens: Tensor  # (samples, cap + 1) ending in <eos> unless cut off at the cap, then <pad>
+    log_probabilities: Tensor  # (samples, cap + 1) before the rules; beam search leaves 0
     counts: Tensor  # (samples,)
 
 
@@ -30,23 +30,17 @@ class SentenceSearch:
     rules: Sequence[Rule]
     options: DecodingOptions
 
-    def write(self, state: State, written: Written, draws: Tensor | None) -> Tensor:
-        """Tokens (rows, cap + 1), ending in <eos> unless cut off at the cap, then <pad>.
-
-        `draws` (rows, cap) are the uniform numbers that sampling uses.
-        """
-        if self.options.method != "beam":
-            return self.paths(state, written, draws).tokens
-        shape = len(written.current), self.options.max_sentence_tokens + 1
-        self._beam(state, written, tokens := written.current.new_full(shape, PAD))
-        return tokens
-
-    def paths(self, state: State, written: Written, draws: Tensor | None, copies: int = 1) -> Paths:
-        """`copies` samples for each row. Those that have begun alike are computed once."""
+    def write(self, state: State, written: Written, draws: Tensor | None, copies: int = 1) -> Paths:
+        """`copies` sentences for each row, or by beam search one. `draws` (rows, cap) are the
+        uniform numbers that sampling uses. Samples that have begun alike are computed once."""
         cap, device = self.options.max_sentence_tokens, written.current.device
         size = len(written.current) * copies
         tokens = written.current.new_full((size, cap + 1), PAD)
         out = Paths(tokens, tokens.new_zeros(tokens.shape, dtype=torch.float), tokens[:, 0] * 0)
+        if self.options.method == "beam":
+            self._beam(state, written, out.tokens)
+            out.counts += 1
+            return out
         firsts = torch.arange(0, size, copies, device=device)  # each branch's first sample
         counts, logs = torch.full_like(firsts, copies), out.log_probabilities[firsts]
         for place in range(cap):

@@ -15,7 +15,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from parascribe.data.vocabulary import BOS, PAD
+from parascribe.data.tokenizer import BOS, PAD
 
 
 def with_round_rows(x: Tensor, coarse: bool = False) -> Tensor:

@@ -1,5 +1,7 @@
 """Word detectors: the logit that a paragraph about a picture has each word."""
 
+from dataclasses import dataclass
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -10,6 +12,17 @@ from parascribe.models.settings import Shape
 
 COSINE_SCALE = 8.0
 VECTOR_LENGTH = 30.0  # stored this long, the word vectors change slowly beside the other weights
+
+
+@dataclass
+class Detected(Regions):
+    """Regions that a detector has seen, so that nothing need run it on them again."""
+
+    logits: Tensor  # (B, C)
+    support: Tensor  # (B, C) as the verifier measures it
+
+    def __getitem__(self, rows: Tensor) -> "Detected":
+        return Detected(self.values[rows], self.mask[rows], self.logits[rows], self.support[rows])
 
 
 class WordDetector(nn.Sequential):
@@ -26,7 +39,7 @@ class WordDetector(nn.Sequential):
 
 class Grounding(nn.Module):
     """Adds each word's likeness to the regions in the encoder's own space, which tells a parrot
-    from a pigeon after a handful of examples, and steers the writer by the result."""
+    from a pigeon after a handful of examples, and steers the decoder by the result."""
 
     usual: Tensor  # (C,) each word's logit before any picture is seen
     is_content: Tensor  # (C,) grammar words claim nothing
@@ -51,4 +64,5 @@ class Grounding(nn.Module):
     @torch.no_grad()
     def evidence(self, regions: Regions) -> Tensor:
         """(B, C) how much likelier each picture makes each word, in log-odds."""
-        return (self.train(False)(regions) - self.usual) * self.is_content
+        logits = regions.logits if isinstance(regions, Detected) else self.train(False)(regions)
+        return (logits - self.usual) * self.is_content

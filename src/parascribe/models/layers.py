@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from parascribe.core.hardware import frozen_linear
+from parascribe.core.kernels import frozen_linear
 from parascribe.models.batch import Groups, Regions, with_round_rows
 
 

@@ -77,9 +77,9 @@ class EncodingRanker:
         """`codes` are each picture's g_0 and then its sentence codes."""
         if captioner.meg is None:
             raise UsageError("the encoding method needs a PaG model that was trained with MEG")
-        self.meg, self.vocabulary, self.device = (
+        self.meg, self.tokenizer, self.device = (
             captioner.meg,
-            captioner.vocabulary,
+            captioner.tokenizer,
             captioner.device,
         )
         self.blocks = []
@@ -95,7 +95,7 @@ class EncodingRanker:
 
     @torch.no_grad()
     def rank(self, query: str, top: int) -> Ranking:
-        text = TextBatch.of([self.vocabulary.encode_paragraph(query)], self.device)
+        text = TextBatch.of([self.tokenizer.encode_paragraph(query)], self.device)
         read = self.meg.read_sentences(text)  # once: it needs no picture
         scores = []
         for first, predicted, real in self.blocks:

@@ -8,7 +8,7 @@ import numpy as np
 from parascribe.core.errors import UsageError
 from parascribe.core.progress import track
 from parascribe.data.text import join_captions, split_sentences
-from parascribe.data.vocabulary import UNK, Vocabulary
+from parascribe.data.tokenizer import UNK, Tokenizer
 from parascribe.training.consensus import Consensus
 from parascribe.training.sources import Sample
 from parascribe.vision.space import RegionSpace, centred, unit
@@ -22,7 +22,7 @@ def compose(
     samples: Sequence[Sample],
     space: RegionSpace,
     sentence_vectors: Callable[[Sample], np.ndarray],
-    vocabulary: Vocabulary,
+    tokenizer: Tokenizer,
 ) -> list[Sample]:
     """Give each sample without a text a paragraph made from those nearest to its picture."""
     unlabelled = [sample for sample in samples if not sample.texts]
@@ -34,7 +34,7 @@ def compose(
     vectors = [sentence_vectors(donor).astype(np.float16) for donor in donors]
     wholes = unit(np.stack([part.mean(0, dtype=np.float32) for part in vectors]))
     texts = [[s for text in donor.texts for s in split_sentences(text)] for donor in donors]
-    tokens = [[vocabulary.encode(sentence) for sentence in text] for text in texts]
+    tokens = [[tokenizer.encode(sentence) for sentence in text] for text in texts]
 
     def paragraph(picture: np.ndarray) -> str:
         nearest = np.argsort(wholes @ -picture, kind="stable")[:NEIGHBOURS]
@@ -44,12 +44,12 @@ def compose(
         merit = MATCH_WEIGHT * match - np.array(
             [UNK in s or len(s) > LONGEST_SENTENCE for s in sentences]
         )
-        wanted = np.median([sum(map(vocabulary.count_words, tokens[d])) for d in nearest])
-        consensus = Consensus(sentences, [voter for voter, _, _ in pool], vocabulary)
+        wanted = np.median([sum(map(tokenizer.count_words, tokens[d])) for d in nearest])
+        consensus = Consensus(sentences, [voter for voter, _, _ in pool], tokenizer)
         chosen: list[int] = []
         while (
             len(chosen) < len(pool)
-            and sum(vocabulary.count_words(sentences[i]) for i in chosen) < wanted
+            and sum(tokenizer.count_words(sentences[i]) for i in chosen) < wanted
         ):
             chosen.append(int((consensus.gains() + merit).argmax()))
             consensus.take(chosen[-1])

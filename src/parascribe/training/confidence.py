@@ -13,25 +13,25 @@ from parascribe.captioners.captioner import Captioner
 from parascribe.core.errors import ParascribeError
 from parascribe.core.progress import log, track
 from parascribe.data.dataset import report_left_out
+from parascribe.data.tokenizer import UNK
 from parascribe.data.verdicts import read_verdicts
-from parascribe.data.vocabulary import EOS, UNK
+from parascribe.generation.drafting import Candidate
 from parascribe.models.batch import Groups, Regions, TextBatch
 from parascribe.training.corpus import Corpus
 from parascribe.training.sources import Sample
 from parascribe.verification.confidence import ConfidenceFeatures
-from parascribe.verification.drafting import SENTENCES_PER_DRAFT
 
 EPOCHS, PICTURES_PER_STEP = 10, 5
-Verdicts = dict[Sample, dict[tuple[int, ...], bool]]
+Verdicts = dict[Sample, dict[str, bool]]
 
 
 def usable_verdicts(corpus: Corpus) -> Verdicts:
-    path, vocabulary = Path(corpus.recipe.verifier.verdicts), corpus.vocabulary
+    path, tokenizer = Path(corpus.recipe.verifier.verdicts), corpus.tokenizer
     held_out = {e.sample.id: e.sample for e in corpus.val if e.sample.split == "val"}
     given, usable = read_verdicts(path), Verdicts()
     for name in filter(held_out.__contains__, given):
-        encoded = {(*vocabulary.encode(text), EOS): true for text, true in given[name].items()}
-        if known := {ids: true for ids, true in encoded.items() if UNK not in ids}:
+        encoded = {tuple(tokenizer.encode(text)): text for text in given[name]}
+        if known := {text: given[name][text] for ids, text in encoded.items() if UNK not in ids}:
             usable[held_out[name]] = known
     if len({true for verdicts in usable.values() for true in verdicts.values()}) < 2:
         raise ParascribeError(f"{path}: needs true and false sentences about validation pictures")
@@ -41,15 +41,12 @@ def usable_verdicts(corpus: Corpus) -> Verdicts:
 
 
 def fit_confidence_model(captioner: Captioner, corpus: Corpus, verdicts: Verdicts) -> None:
-    model, device = captioner.confidence_model, captioner.device
+    model, checker = captioner.confidence_model, captioner.checker
     assert model is not None
-    lessons = [
-        (
-            _features(captioner, Regions.stack([corpus.regions(sample)], device), list(own)),
-            own.values(),
-        )
-        for sample, own in track(verdicts.items(), "Reading the verdicts", len(verdicts))
-    ]
+    lessons = []
+    for sample, own in track(verdicts.items(), "Reading the verdicts", len(verdicts)):
+        seen = checker.detect(Regions.stack([corpus.regions(sample)], captioner.device))
+        lessons.append((checker.features(seen, [list(map(Candidate, own))])[0], own.values()))
     torch.manual_seed(corpus.recipe.seed)
     optimizer = torch.optim.AdamW(model.train().parameters(), weight_decay=0.3)
     for epoch in range(EPOCHS):
@@ -65,24 +62,6 @@ def fit_confidence_model(captioner: Captioner, corpus: Corpus, verdicts: Verdict
     model.eval()
     count = sum(map(len, verdicts.values()))
     log.info("confidence: loss %.3f on %s verdicts", total / len(lessons), f"{count:,}")
-
-
-@torch.no_grad()
-def _features(
-    captioner: Captioner, regions: Regions, sentences: list[tuple[int, ...]]
-) -> ConfidenceFeatures:
-    """As if each sentence had been drawn at the place in a paragraph where it is likeliest."""
-    text, checker = TextBatch.of([sentences], captioner.device), captioner.checker
-    assert checker is not None
-    # A paragraph for each sentence, which it fills at every place.
-    filled = TextBatch.of(
-        [[sentence] * SENTENCES_PER_DRAFT for sentence in sentences], captioner.device
-    )
-    taught = captioner.network(regions[text.sentences.owner], filled)
-    logs = filled.words.pad(taught.log_probabilities(filled.targets))
-    logs = logs.unflatten(0, (len(sentences), SENTENCES_PER_DRAFT))  # (S, places, N)
-    best = text.words.unpad(logs[range(len(logs)), logs.sum(2).argmax(1)])
-    return checker.features(regions, checker.detector(regions), text, best)[0]
 
 
 def _joined(parts: list[ConfidenceFeatures]) -> ConfidenceFeatures:

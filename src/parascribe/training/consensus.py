@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from parascribe.data.vocabulary import FIRST_WORD, Vocabulary
+from parascribe.data.tokenizer import FIRST_WORD, Tokenizer
 
 ORDERS = 3
 REPEATED_WORDS = 0.3  # the cost of saying nothing new at all
@@ -16,14 +16,14 @@ class Consensus:
     other voters that use it, until a chosen sentence has used it too."""
 
     def __init__(
-        self, sentences: Sequence[Sequence[int]], voters: Sequence[int], vocabulary: Vocabulary
+        self, sentences: Sequence[Sequence[int]], voters: Sequence[int], tokenizer: Tokenizer
     ) -> None:
         numbers: dict[tuple[int, ...], int] = {}
         rows, columns = [], []
         for row, sentence in enumerate(sentences):
             words = [token for token in sentence if token >= FIRST_WORD]
             # As a single word, "zebras" is "zebra".
-            grams = {(vocabulary.forms[word][0] or word,) for word in words}
+            grams = {(tokenizer.forms[word][0] or word,) for word in words}
             for order in range(2, ORDERS + 1):
                 grams.update(zip(*(words[start:] for start in range(order)), strict=False))
             rows += [row] * len(grams)
@@ -36,9 +36,7 @@ class Consensus:
             np.array([(len(gram), gram[0]) for gram in numbers], np.int64).reshape(-1, 2).T
         )
         self._is_trigram = orders == 3
-        self._is_content = (orders == 1) & np.array(
-            [vocabulary.is_content[i] for i in firsts], bool
-        )
+        self._is_content = (orders == 1) & np.array([tokenizer.is_content[i] for i in firsts], bool)
         self._worth = (votes.sum(0) - 1) / max(1, len(votes) - 1) / ORDERS
         self._contents = self._total(self._is_content).clip(1)
         self._used = np.zeros(len(numbers), bool)

@@ -16,7 +16,8 @@ from parascribe.core.errors import ParascribeError, UsageError
 from parascribe.core.files import digest
 from parascribe.data.glove import read_word_vectors
 from parascribe.data.text import count_words, split_sentences
-from parascribe.data.vocabulary import EOS, FIRST_WORD, Vocabulary, WordCounts
+from parascribe.data.tokenizer import EOS, FIRST_WORD, Tokenizer
+from parascribe.data.vocabulary import Vocabulary, WordCounts
 from parascribe.models.batch import Regions, TextBatch
 from parascribe.models.length import Unit
 from parascribe.training.compose import compose
@@ -67,19 +68,20 @@ class Corpus:
         if not self._training:
             raise ParascribeError(f"{recipe.data.path}: no training picture could be used")
         self.feature_width = (samples[0].files or samples[0].sentence_files)[0].load().shape[1]
-        self.vocabulary, self.word_vectors = self._vocabulary()
+        vocabulary, self.word_vectors = self._vocabulary()
+        self.tokenizer: Tokenizer = vocabulary
         self.parent = parent
         self.styles = recipe.styles
         if self.parent is not None:
-            self._fit_to(self.parent)
+            self._fit_to(self.parent, vocabulary)
         self.space = RegionSpace(self._picture_centre(), len(self.styles))
         # What the run learns from. A cached feature's name is a hash of the picture.
         self.fingerprint = digest(
             [digest(s.id, s.texts, s.split, [Path(f.path).name for f in s.files]) for s in samples],
             self.feature_width,
-            *([self.vocabulary.tokens] if self.parent else []),
+            *([[piece.strip() for piece in self.tokenizer.pieces]] if self.parent else []),
         )
-        samples = compose(samples, self.space, self.sentence_vectors, self.vocabulary)
+        samples = compose(samples, self.space, self.sentence_vectors, self.tokenizer)
         examples = self._examples(samples)
         self.train = [example for example in examples if example.sample.split == "train"]
         # With a single picture there is nothing to hold out.
@@ -136,7 +138,7 @@ class Corpus:
     def _style(self, sample: Sample) -> int:
         return self.styles.index(self.recipe.sources[sample.source].style)
 
-    def _fit_to(self, parent: Captioner) -> None:
+    def _fit_to(self, parent: Captioner, vocabulary: Vocabulary) -> None:
         recipe, theirs = self.recipe, parent.settings
         network = recipe.network.model_copy(update={"dropout": theirs.network.dropout})
         fits = (network, self.feature_width) == (theirs.network, theirs.feature_width)
@@ -144,7 +146,9 @@ class Corpus:
             raise UsageError(
                 f"{recipe.start_from}: its network, features, styles and word vectors are fixed"
             )
-        self.vocabulary, self.styles = parent.vocabulary.extended(self.vocabulary), theirs.styles
+        self.tokenizer, self.styles = parent.tokenizer, theirs.styles
+        if isinstance(parent.tokenizer, Vocabulary):  # subwords can spell any new word
+            self.tokenizer = parent.tokenizer.extended(vocabulary)
 
     def _picture_centre(self) -> np.ndarray | None:
         if not self.recipe.vision.centre:
@@ -179,7 +183,7 @@ class Corpus:
             for place, text in enumerate(sample.texts):
                 sentences = split_sentences(text)
                 if text not in sample.texts[:place]:
-                    encoded = map(self.vocabulary.encode, sentences[: settings.max_sentences])
+                    encoded = map(self.tokenizer.encode, sentences[: settings.max_sentences])
                     ids = [
                         i
                         for sentence in encoded

@@ -10,7 +10,7 @@ from torch import Tensor
 from parascribe.core.distributed import Distributed
 from parascribe.core.streams import batched
 from parascribe.data.text import split_sentences
-from parascribe.data.vocabulary import Vocabulary
+from parascribe.data.tokenizer import Tokenizer
 from parascribe.models.batch import TextBatch
 from parascribe.models.detector import VECTOR_LENGTH, Grounding
 from parascribe.training.corpus import Batch, Corpus, Example, some
@@ -20,9 +20,9 @@ RIDGE = 2.0
 
 
 class Mentions:
-    def __init__(self, vocabulary: Vocabulary, dist: Distributed) -> None:
-        self.dist, self.forms = (dist, torch.tensor(vocabulary.forms, device=dist.device))
-        self.is_content = self.forms.new_tensor(vocabulary.is_content)
+    def __init__(self, tokenizer: Tokenizer, dist: Distributed) -> None:
+        self.dist, self.forms = (dist, torch.tensor(tokenizer.forms, device=dist.device))
+        self.is_content = self.forms.new_tensor(tokenizer.is_content)
 
     def __call__(self, text: TextBatch) -> Tensor:
         """(B, C) whether each paragraph has each content word, in the singular or the plural."""
@@ -46,7 +46,7 @@ class Detection(Objective):
     @torch.no_grad()
     def __init__(self, network: Grounding, dist: Distributed, corpus: Corpus) -> None:
         super().__init__(network, dist)
-        self.mentions = Mentions(corpus.vocabulary, dist)
+        self.mentions = Mentions(corpus.tokenizer, dist)
         network.is_content.copy_(self.mentions.is_content)
         network.usual.copy_(self.mentions.usual(corpus.in_main_style(corpus.train)))
         new = ~network.vectors.any(1)  # a model that is being fine-tuned knows the others
@@ -70,12 +70,12 @@ def word_vectors(corpus: Corpus) -> Tensor:
             strict=True,
         )
     }
-    size = len(corpus.vocabulary)
+    size = len(corpus.tokenizer)
     together, totals = RIDGE * torch.eye(size), torch.zeros(size, corpus.feature_width)
     for sentences in batched(files, 2048):
         bags = torch.zeros(len(sentences), size)
         for bag, sentence in zip(bags, sentences, strict=True):
-            bag[corpus.vocabulary.encode(sentence)] = 1
+            bag[corpus.tokenizer.encode(sentence)] = 1
         vectors = corpus.centred_text(np.concatenate([files[s].load() for s in sentences]))
         words = bags.T.to_sparse()
         together += words @ bags

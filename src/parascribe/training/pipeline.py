@@ -78,7 +78,7 @@ def train(
         log.info(
             "Training %s on %s texts, validating on %s; %s words known",
             chosen.name,
-            *(f"{len(part):,}" for part in (corpus.train, corpus.val, corpus.vocabulary)),
+            *(f"{len(part):,}" for part in (corpus.train, corpus.val, corpus.tokenizer)),
         )
         stages = Stages(corpus, dist)
         positions = _run_stages(stages, folder, record, borrow_from)

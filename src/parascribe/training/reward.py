@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from parascribe.data.vocabulary import EOS, Vocabulary
-from parascribe.generation.paragraphs import Tokens
+from parascribe.data.tokenizer import EOS, Tokenizer, Tokens
 from parascribe.metrics.names import METRICS
 from parascribe.metrics.scorer import Scorer
 from parascribe.training.sources import Sample
@@ -15,10 +14,10 @@ class Reward:
     """Prepares the references once. CIDEr's frequencies come from the training samples alone."""
 
     def __init__(
-        self, weights: Mapping[str, float], samples: Sequence[Sample], vocabulary: Vocabulary
+        self, weights: Mapping[str, float], samples: Sequence[Sample], tokenizer: Tokenizer
     ):
         self.weights = {name: weight for name, weight in weights.items() if weight}
-        self.vocabulary = vocabulary
+        self.tokenizer = tokenizer
         distinct = {(sample.source, sample.id): sample for sample in samples}
         self.places = {key: place for place, key in enumerate(distinct)}
         self.scorer = Scorer(
@@ -33,7 +32,7 @@ class Reward:
     ) -> np.ndarray:
         terms: dict[str, np.ndarray] = {}
         if metrics := [name for name in self.weights if name in METRICS]:
-            texts = [" ".join(map(self.vocabulary.decode, paragraph)) for paragraph in paragraphs]
+            texts = [" ".join(map(self.tokenizer.decode, paragraph)) for paragraph in paragraphs]
             places = [self.places[sample.source, sample.id] for sample in samples]
             terms = self.scorer.score(texts, places, metrics).per_item()
         for name, fault in (("cut", self._cut), ("echo", self._echo), ("repeats", self._repeats)):
@@ -43,11 +42,11 @@ class Reward:
 
     def _cut(self, paragraph: Sequence[Tokens]) -> float:
         """The share of sentences that stop short. The scores drop full stops, so "on the." pays."""
-        cut = [s[-1] != EOS or self.vocabulary.dangles[s[-2]] for s in paragraph]
+        cut = [s[-1] != EOS or self.tokenizer.dangles[s[-2]] for s in paragraph]
         return sum(cut) / len(cut)
 
     def _echo(self, paragraph: Sequence[Tokens]) -> float:
-        keys = self.vocabulary.content_keys
+        keys = self.tokenizer.content_keys
         contents = [[keys[token] for token in s if keys[token]] for s in paragraph]
         return sum(len(set(content)) < len(content) for content in contents) / len(contents)
 

@@ -8,8 +8,9 @@ from torch import Tensor
 
 from parascribe.captioners.captioner import Captioner
 from parascribe.core.distributed import Distributed
+from parascribe.data.tokenizer import Tokens
 from parascribe.generation.options import DecodingOptions
-from parascribe.generation.paragraphs import Decoder, Tokens
+from parascribe.generation.paragraphs import Decoder
 from parascribe.generation.rules import NEVER_WRITTEN
 from parascribe.models.batch import Regions, TextBatch
 from parascribe.training.corpus import Batch

@@ -1,6 +1,6 @@
 """From a recipe's data sets to samples: texts, with the files that hold their features."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -103,7 +103,7 @@ class SampleReader:
         return samples
 
     def _imported(self, source: Source, items: list[Item]) -> dict[str, FeatureFile]:
-        found = _located(source, items, index_features(Path(source.features)).find)
+        found = _located(source, items, index_features(Path(source.features)).find_all)
         width = next(iter(found.values())).load().shape[1]
         for file in track(found.values(), "Checking features", len(found)):
             if (other := file.load().shape[1]) != width:
@@ -112,7 +112,7 @@ class SampleReader:
 
     def _encoded(self, source: Source, items: list[Item]) -> dict[str, FeatureFile]:
         finder = PictureFinder(Path(source.path), Path(source.images) if source.images else None)
-        found = _located(source, items, finder.find)
+        found = _located(source, items, finder.find_all)
         assert self.spec is not None
         encoder = PictureEncoder(self.spec, self.dist.precision, self.dist.device)
         files = {}
@@ -169,9 +169,11 @@ def _unlabelled(folder: Path) -> list[Item]:
     return [Item(name, (), (name,)) for name in names]
 
 
-def _located(source: Source, items: list[Item], find: Callable[[str], T | None]) -> dict[str, T]:
+def _located(
+    source: Source, items: list[Item], find_all: Callable[[Iterable[str]], dict[str, T]]
+) -> dict[str, T]:
     names = dict.fromkeys(picture for item in items for picture in item.pictures)
-    found = {name: place for name in names if (place := find(name)) is not None}
+    found = find_all(names)
     if not found:
         advice = f"in {source.features}" if source.features else "(give --images, or --text-only)"
         raise ParascribeError(

@@ -10,7 +10,7 @@ import torch
 from parascribe.captioners.captioner import Captioner, CaptionerSettings
 from parascribe.core.distributed import Distributed
 from parascribe.core.streams import batched
-from parascribe.generation.paragraphs import Tokens
+from parascribe.data.tokenizer import Tokens
 from parascribe.models.batch import Regions
 from parascribe.models.pag import PaG
 from parascribe.training.confidence import fit_confidence_model, usable_verdicts
@@ -53,7 +53,7 @@ class Stages:
         """Fit what depends on the finished networks."""
         if self.captioner.discourse is not None:
             examples = self.corpus.in_main_style(self.corpus.train)
-            self.captioner.discourse.learn((e.sentences for e in examples), self.corpus.vocabulary)
+            self.captioner.discourse.learn((e.sentences for e in examples), self.corpus.tokenizer)
         if self.captioner.adapter is not None:
             examples = self.corpus.drawn_from(self.recipe.verifier.lens_from)
             fit_adapter(self.captioner.adapter, list(dict.fromkeys(e.sample for e in examples)))
@@ -87,7 +87,7 @@ class Stages:
             decoding=recipe.decoding,
         )
         torch.manual_seed(recipe.seed)
-        captioner = Captioner(settings, corpus.vocabulary, corpus.space.centre)
+        captioner = Captioner(settings, corpus.tokenizer, corpus.space.centre)
         if corpus.word_vectors:
             self._start_from_word_vectors(captioner, corpus.word_vectors)
         if corpus.parent is not None:
@@ -100,7 +100,7 @@ class Stages:
     ) -> None:
         known = {
             index: vectors[word]
-            for word, index in captioner.vocabulary.ids.items()
+            for word, index in captioner.tokenizer.ids.items()
             if word in vectors
         }
         table = torch.from_numpy(np.stack(list(known.values())))
@@ -153,7 +153,6 @@ class Stages:
 
     def _verifier(self) -> Job:
         checker = self.captioner.checker
-        assert checker is not None
         objective = Verification(checker.verifier, checker.detector, self.dist, self.corpus)
         return Job("verifier", objective, self.recipe.verifier, self.corpus.train)
 
@@ -170,7 +169,7 @@ class Stages:
 
         examples = [*self.corpus.train, *self.corpus.val]
         return Reward(
-            self.recipe.scst.reward, [e.sample for e in examples], self.captioner.vocabulary
+            self.recipe.scst.reward, [e.sample for e in examples], self.captioner.tokenizer
         )
 
     def _score_validation(self) -> dict[str, float]:
@@ -181,7 +180,7 @@ class Stages:
         examples = self.corpus.in_main_style(self.corpus.val)
         samples = list(dict.fromkeys(example.sample for example in examples))
         paragraphs = self.dist.map(self._write, samples)
-        texts = [" ".join(map(self.captioner.vocabulary.decode, p)) for p in paragraphs]
+        texts = [" ".join(map(self.captioner.tokenizer.decode, p)) for p in paragraphs]
         scores = Scorer([sample.texts for sample in samples]).score(texts).corpus()
         reward = float(self._reward(paragraphs, samples).mean())
         return {**scores, "reward": reward, **health(texts)}

@@ -31,7 +31,7 @@ class Verification(Objective):
         super().__init__(network, dist)
         # As a method, so that a network's detector is not trained here.
         self.corpus, self.detect = corpus, detector.__call__
-        self.mentions = Mentions(corpus.vocabulary, dist)
+        self.mentions = Mentions(corpus.tokenizer, dist)
         network.is_content.copy_(self.mentions.is_content)
         if network.detector is not None:
             network.get_parameter("detector.3.bias").data.copy_(self.mentions.usual(corpus.train))
@@ -65,9 +65,9 @@ class Verification(Objective):
         self._learn_ngrams()
 
     def _learn_ngrams(self) -> None:
-        verifier, vocabulary, ngrams = self.network, self.corpus.vocabulary, self.network.ngrams
+        verifier, tokenizer, ngrams = self.network, self.corpus.tokenizer, self.network.ngrams
         for kind, words in enumerate(self.corpus.recipe.verifier.alternatives, 1):
-            ids = [vocabulary.ids[word] for word in words.lower().split() if word in vocabulary.ids]
+            ids = [tokenizer.ids[word] for word in words.lower().split() if word in tokenizer.ids]
             verifier.alternatives[ids], ngrams.alike[ids] = kind, min(ids, default=0)
         ngrams.is_topic.copy_(verifier.is_content.bool() & ~verifier.is_colour)
         for part in batched(self._trusted(self.corpus.train), 1000):
@@ -84,7 +84,7 @@ class Verification(Objective):
 
     def _measure_usual_chances(self) -> None:
         examples = self._trusted(self.corpus.in_main_style(self.corpus.train))
-        total, count = torch.zeros(2, len(self.corpus.vocabulary), device=self.dist.device)
+        total, count = torch.zeros(2, len(self.corpus.tokenizer), device=self.dist.device)
         for batch in self._batches(examples or self.corpus.train):
             marks = self.mentions(batch.text)
             total += (self.detect(batch.regions).sigmoid() * marks).sum(0)

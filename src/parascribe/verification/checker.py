@@ -1,14 +1,24 @@
-"""The parts of a captioner that check its sentences, working together."""
+"""Verifying: from anyone's sentences about a picture to the chance that each is true."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from parascribe.core.streams import batched
+from parascribe.data.tokenizer import Tokenizer, Tokens
+from parascribe.generation.drafting import Candidate
 from parascribe.models.batch import Regions, TextBatch
+from parascribe.models.detector import Detected
+from parascribe.models.interface import ParagraphModel
 from parascribe.verification.confidence import ConfidenceFeatures, ConfidenceModel
-from parascribe.verification.discourse import DiscourseStats
 from parascribe.verification.verifier import Verifier
+
+SENTENCES_PER_DRAFT = 8
+VERIFIED_TOGETHER = 2  # pictures, whose sentences then stay in a CPU's cache
+TOKENS_AT_ONCE = 256  # of sentences that the network reads again, at every place
 
 # For a model without verdicts, these weigh a sentence's match, its words' support, its
 # log-probability, unseen pairs and triples of words, and colours. They come from a logistic
@@ -19,46 +29,95 @@ BROKEN = 0.45  # the factor for each triple of tokens that nobody has written
 
 
 @dataclass
+class Verified:
+    """One picture's candidates, with their confidences set."""
+
+    candidates: list[Candidate]
+    vectors: np.ndarray  # (candidates, D) unit vectors of what each says
+    chances: np.ndarray  # (C,) that a paragraph about the picture has each word
+
+
+@dataclass
 class Checker:
+    network: ParagraphModel
+    tokenizer: Tokenizer
     detector: nn.Module
     verifier: Verifier
-    discourse: DiscourseStats
     confidence_model: ConfidenceModel | None
 
-    def confidence(
-        self, regions: Regions, logits: Tensor, text: TextBatch, log_probabilities: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """The chance that each sentence is true, and its vector. `logits` are the detector's,
-        and `log_probabilities` (T,) the network's."""
-        features, read = self.features(regions, logits, text, log_probabilities)
-        if self.confidence_model is not None:
-            return self.confidence_model(features).sigmoid(), read
-        likely, _, _, support, _, colours = text.words.sum(features.words).T
-        match, pairs, triples, broken = features.sentences[:, :4].T
-        plain = torch.stack([match, 2 * support, 2 * likely, pairs, triples, colours], 1)
-        truth = (plain @ plain.new_tensor(TRUTH_WEIGHTS) + TRUTH_BIAS).sigmoid()
-        return truth * BROKEN**broken, read
+    @torch.no_grad()
+    def detect(self, regions: Regions) -> Detected:
+        logits = self.detector(regions)
+        return Detected(
+            regions.values, regions.mask, logits, self.verifier.support(logits.sigmoid())
+        )
 
+    @torch.no_grad()
+    def verify(self, seen: Detected, candidates: Sequence[Sequence[Candidate]]) -> list[Verified]:
+        """At least one candidate for each picture. A word that the tokeniser lacks claims nothing
+        that the detector can check, and counts against a sentence only as unusual wording."""
+        found: list[Verified] = []
+        size = VERIFIED_TOGETHER if seen.logits.is_cpu else len(seen)
+        for rows in torch.arange(len(seen)).split(size):
+            own = [candidates[row] for row in rows]
+            features, fixed, read = self.features(seen[rows], own)
+            learnt = self.confidence_model
+            values = iter((fixed if learnt is None else learnt(features).sigmoid()).tolist())
+            vectors = np.split(read.cpu().numpy(), np.cumsum(list(map(len, own)))[:-1])
+            scored = ([replace(c, confidence=next(values)) for c in some] for some in own)
+            found += map(Verified, scored, vectors, seen.logits[rows].sigmoid().cpu().numpy())
+        return found
+
+    @torch.no_grad()
     def features(
-        self, regions: Regions, logits: Tensor, text: TextBatch, log_probabilities: Tensor
-    ) -> tuple[ConfidenceFeatures, Tensor]:
-        verifier, tokens = self.verifier, text.targets
-        support, read = verifier.support(logits.sigmoid()), verifier.reader(text)
-        own, is_content = (text.tokens_by_paragraph.owner, tokens), verifier.is_content[tokens]
+        self, seen: Detected, candidates: Sequence[Sequence[Candidate]]
+    ) -> tuple[ConfidenceFeatures, Tensor, Tensor]:
+        """What a confidence model reads, the confidences without one, and sentence vectors."""
+        verifier, logits = self.verifier, seen.logits
+        tokens = [[candidate.tokens(self.tokenizer) for candidate in own] for own in candidates]
+        text, values = TextBatch.of(tokens, logits.device), []
+        for row, own in enumerate(candidates):
+            traces = [candidate.trace_in(self.tokenizer) for candidate in own]
+            foreign = [ids for ids, trace in zip(tokens[row], traces, strict=True) if not trace]
+            again = iter(self._read(seen, row, foreign))
+            for trace in traces:
+                values += trace.log_probabilities if trace else next(again)
+        logs, read = logits.new_tensor(values), verifier.reader(text)
+        at = text.tokens_by_paragraph.owner, text.targets
+        is_content = verifier.is_content[text.targets]
         words = [
-            log_probabilities / 2,
-            is_content * logits[own] / 4,
-            is_content * logits[own].sigmoid(),
-            support[own] / 2,
+            logs / 2,
+            is_content * logits[at] / 4,
+            is_content * logits[at].sigmoid(),
+            seen.support[at] / 2,
             is_content,
-            verifier.is_colour[tokens].float(),
+            verifier.is_colour[text.targets].float(),
         ]
-        clues = verifier.clues(regions, support, text, read)
+        clues = verifier.clues(seen, seen.support, text, read)
+        match, unseen = verifier.match(clues), verifier.ngrams.unseen(text)
+        sums = text.words.sum(torch.stack([seen.support[at], logs, words[-1]], 1))
+        plain = torch.cat([match[:, None], sums[:, :2], unseen[:, :2], sums[:, 2:]], 1)
+        fixed = (plain @ plain.new_tensor(TRUTH_WEIGHTS) + TRUTH_BIAS).sigmoid()
         sentences = [
-            verifier.match(clues),
-            *verifier.ngrams.unseen(text).T,
+            match,
+            *unseen.T,
             *(clues[:, :3] * clues.new_tensor([10, 10, 0.5])).T,
-            text.words.sum(log_probabilities) / 4,
+            sums[:, 1] / 4,
             text.words.sizes / 8,
         ]
-        return ConfidenceFeatures(text, torch.stack(words, 1), torch.stack(sentences, 1)), read
+        stacked = torch.stack(words, 1), torch.stack(sentences, 1)
+        return ConfidenceFeatures(text, *stacked), fixed * BROKEN ** unseen[:, 2], read
+
+    def _read(self, seen: Detected, row: int, sentences: list[Tokens]) -> list[list[float]]:
+        """Each token's log-probability, as if its sentence were drawn at its likeliest place."""
+        found = []
+        for part in batched(
+            sentences, max(1, TOKENS_AT_ONCE // max(map(len, sentences), default=1))
+        ):
+            # A paragraph for each sentence, which it fills at every place.
+            filled = TextBatch.of([[s] * SENTENCES_PER_DRAFT for s in part], seen.logits.device)
+            output = self.network(seen[torch.full((len(part),), row)], filled)
+            logs = filled.sentences.pad(filled.words.pad(output.log_probabilities(filled.targets)))
+            best = logs[range(len(part)), logs.sum(2).argmax(1)].tolist()  # (S, N)
+            found += [own[: len(sentence)] for own, sentence in zip(best, part, strict=True)]
+        return found

@@ -15,7 +15,7 @@ WORD_WIDTH, WIDTH, RISKS, WINDOW = 4, 64, 4, 3
 
 @dataclass
 class ConfidenceFeatures:
-    """What the writer and the verifier know about some sentences. Each is of about unit size."""
+    """What the network and the verifier know about some sentences. Each is of about unit size."""
 
     text: TextBatch
     words: Tensor  # (T, WORD_FEATURES)

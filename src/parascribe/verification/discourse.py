@@ -1,4 +1,4 @@
-"""How the training text joins sentences, which a writer that plans them apart does not learn."""
+"""How the training text joins sentences, which a network that plans them apart does not learn."""
 
 from collections.abc import Iterable, Sequence
 
@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from parascribe.data.vocabulary import Vocabulary
+from parascribe.data.tokenizer import Tokenizer
 
 PRONOUNS = ("he", "his", "she", "her")  # English only, like the article
 USUALLY = 0.7
@@ -27,9 +27,9 @@ class DiscourseStats(nn.Module):
         self.register_buffer("refers_back", torch.zeros(vocabulary, dtype=torch.bool))
         self.register_buffer("introduces", torch.ones(len(PRONOUNS), vocabulary, dtype=torch.bool))
 
-    def learn(self, paragraphs: Iterable[Sequence[np.ndarray]], vocabulary: Vocabulary) -> None:
-        size, article = len(vocabulary), vocabulary.ids.get("the", -1)
-        pronouns = np.array([vocabulary.ids.get(word, -1) for word in PRONOUNS])
+    def learn(self, paragraphs: Iterable[Sequence[np.ndarray]], tokenizer: Tokenizer) -> None:
+        size, article = len(tokenizer), tokenizer.ids.get("the", -1)
+        pronouns = np.array([tokenizer.ids.get(word, -1) for word in PRONOUNS])
         used, definite, known, opens = np.zeros((4, size))
         again, followed = np.zeros((2, size)), np.zeros((len(PRONOUNS), size))
         for sentences in paragraphs:
@@ -46,7 +46,7 @@ class DiscourseStats(nn.Module):
             subject = sentences[0][:4]
             opens[subject] += 1
             followed[:, subject] += np.isin(pronouns, np.concatenate(sentences))[:, None]
-        is_content = np.array(vocabulary.is_content)
+        is_content = np.array(tokenizer.is_content)
         introduces = (followed > INTRODUCES * (opens + 10)) & is_content
         # Women and men both sit, so "sitting" introduces neither.
         introduces &= followed > 4 * np.roll(followed, 2, 0)

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
-from parascribe.data.vocabulary import FIRST_WORD, Vocabulary
-from parascribe.generation.paragraphs import Length, Tokens
+from parascribe.data.tokenizer import FIRST_WORD, Tokenizer, Tokens
+from parascribe.generation.drafting import Candidate
+from parascribe.generation.paragraphs import Length
+from parascribe.verification.checker import Verified
 from parascribe.verification.discourse import PRONOUNS, DiscourseStats
 
 # What each is worth beside a sentence's confidence.
@@ -26,41 +27,32 @@ WORTH_SAYING = 0.05
 TAKES_AN, TAKES_A = re.compile("[ai]|e(?![uw])|o(?!n)"), re.compile("[b-dfgj-np-tvwyz][a-z]")
 
 
-@dataclass
-class Candidates:
-    """One picture's distinct sentences."""
-
-    tokens: list[Tokens]
-    places: np.ndarray  # where in a draft each came most often, from 0
-    shares: np.ndarray  # of the drafts that have each
-    words: np.ndarray
-    confidence: np.ndarray
-    vectors: np.ndarray
-    chances: np.ndarray  # (C,)
-
-
 class Selector:
     def __init__(
-        self, vocabulary: Vocabulary, discourse: DiscourseStats, is_colour: np.ndarray
+        self, tokenizer: Tokenizer, discourse: DiscourseStats, is_colour: np.ndarray
     ) -> None:
-        self.is_colour = is_colour
-        self.is_topic = np.array(vocabulary.is_content) & ~is_colour
-        self.stems = np.array(vocabulary.forms)[:, 0]  # "zebras" is "zebra"
-        self.article, self.conjunction = (vocabulary.ids.get(word, -1) for word in ("the", "and"))
+        self.tokenizer, self.is_colour = tokenizer, is_colour
+        self.is_topic = np.array(tokenizer.is_content) & ~is_colour
+        self.stems = np.array(tokenizer.forms)[:, 0]  # "zebras" is "zebra"
+        self.article, self.conjunction = (tokenizer.ids.get(word, -1) for word in ("the", "and"))
         # 1 for "an" and the words that take it, and -1 for "a" and its words
-        self.articles = np.array([{"an": 1, "a": -1}.get(word, 0) for word in vocabulary.ids])
+        self.articles = np.array([{"an": 1, "a": -1}.get(word, 0) for word in tokenizer.words])
         self.initials = np.array(
-            [bool(TAKES_AN.match(word)) - bool(TAKES_A.match(word)) for word in vocabulary.tokens]
+            [bool(TAKES_AN.match(p, 1)) - bool(TAKES_A.match(p, 1)) for p in tokenizer.pieces]
         ) * (self.article >= 0)
-        self.pronouns = [vocabulary.ids.get(word, -1) for word in PRONOUNS]
+        self.pronouns = [tokenizer.ids.get(word, -1) for word in PRONOUNS]
         self.repeated, self.refers_back, self.introduces = (
             part.cpu().numpy()
             for part in (discourse.repeated, discourse.refers_back, discourse.introduces)
         )
 
-    def choose(self, found: Candidates, length: Length, least: float, drops: bool) -> list[int]:
+    def choose(self, found: Verified, length: Length, least: float, drops: bool) -> list[Candidate]:
         """The sentences in reading order. With `drops` it stops at the first not worth saying."""
-        table = _padded(found.tokens)
+        tokens = [candidate.tokens(self.tokenizer) for candidate in found.candidates]
+        table, sizes = _padded(tokens), np.array(list(map(self.tokenizer.count_words, tokens)))
+        places, shares, confidence = np.array(
+            [(c.place, c.share, c.confidence) for c in found.candidates]
+        ).T
         stems = np.where(self.is_topic[table], self.stems[table], 0)
         trigrams = (table[:, :-2] << 40) + (table[:, 1:-1] << 20) + table[:, 2:]
         is_trigram = table[:, 2:] >= FIRST_WORD
@@ -68,9 +60,9 @@ class Selector:
         is_definite = np.pad(table[:, :-1] == self.article, ((0, 0), (1, 0)))
         staleness = (1 - self.repeated[is_definite.astype(int), table] / OFTEN).clip(0)
         said, said_stems, has_colour = np.zeros((3, len(self.stems)), bool)
-        merit = found.confidence + WORD * found.words * (found.places > 0)
-        merit += COMMON * np.log(found.shares)
-        merit -= LAST_RESORT * ((found.confidence < least) + 2 * self._is_garbled(table))
+        merit = confidence + WORD * sizes * (places > 0)
+        merit += COMMON * np.log(shares)
+        merit -= LAST_RESORT * ((confidence < least) + 2 * self._is_garbled(table))
         nearest, order, words = np.zeros(len(table)), dict[int, float](), 0
         while len(order) < len(table) and not length.is_reached(len(order), words):
             new, old = (stems > 0) & ~said_stems[stems], (stems > 0) & said_stems[stems]
@@ -86,20 +78,20 @@ class Selector:
                 - LAST_RESORT * (repaints | says_nothing | self._lacks_introduction(table, said))
             )
             if length.unit == "words":
-                gains -= OVERSHOOT * np.maximum(0, words + found.words - length.amount - 2)
+                gains -= OVERSHOOT * np.maximum(0, words + sizes - length.amount - 2)
             if order:
-                gains -= 10 * LAST_RESORT * (found.places == 0)
+                gains -= 10 * LAST_RESORT * (places == 0)
                 gains[list(order)] = -np.inf
             else:  # the main subject comes first
-                gains += 10 * LAST_RESORT * (found.places == 0)
+                gains += 10 * LAST_RESORT * (places == 0)
             best = int(gains.argmax())
             if drops and order and gains[best] < WORTH_SAYING:
                 break
-            order[best] = self._place(best, found, table, order)
+            order[best] = self._place(best, places[best], table, order)
             said[table[best]] = said_stems[stems[best]] = has_colour[painted[best]] = True
             nearest = np.maximum(nearest, found.vectors @ found.vectors[best])
-            words += found.words[best]
-        return sorted(order, key=order.__getitem__)
+            words += sizes[best]
+        return [found.candidates[row] for row in sorted(order, key=order.__getitem__)]
 
     def _painted(self, table: np.ndarray, stems: np.ndarray) -> np.ndarray:
         """At each colour, the thing that has it: the noun that follows, or else the subject."""
@@ -131,16 +123,14 @@ class Selector:
                 lacks |= (table == pronoun).any(1) & ~introducers[table].any(1)
         return lacks
 
-    def _place(
-        self, row: int, found: Candidates, table: np.ndarray, order: dict[int, float]
-    ) -> float:
-        """Where the writer had it, but after whatever introduces the things that it names."""
+    def _place(self, row: int, usual: float, table: np.ndarray, order: dict[int, float]) -> float:
+        """Where the drafts had it, but after whatever introduces the things that it names."""
         firsts = [
-            min((place for other, place in order.items() if word in found.tokens[other]), default=0)
+            min((place for other, place in order.items() if word in table[other]), default=0)
             for word in self._named(table[row])
             if word
         ]
-        own = found.places[row] or np.inf  # a second opening comes only as a last resort
+        own = usual or np.inf  # a second opening comes only as a last resort
         return max([own, *firsts]) + 0.001 * len(order) if order else 0
 
 

@@ -18,7 +18,6 @@ from parascribe.core.errors import ParascribeError, UsageError, reason
 from parascribe.core.files import read_json
 from parascribe.core.hardware import DTYPES, pick_device, pick_precision
 from parascribe.core.hub import quiet_transformers
-from parascribe.data.pictures import LOADER_VERSION
 from parascribe.vision.siglip import TextTower, VisionTower
 from parascribe.vision.spec import EncoderSpec
 
@@ -53,11 +52,10 @@ class PictureEncoder(_Tower):
 
     @property
     def identity(self) -> dict[str, object]:
-        """All that the features depend on, besides the picture. The revision names the weights."""
+        """All that the features depend on, besides the picture and its `loader_key`."""
         return {
-            **self.spec.model_dump(exclude={"name"}),
+            **self.spec.model_dump(exclude={"name"}, exclude_defaults=True),
             "precision": self.precision,
-            "loader": LOADER_VERSION,
             **({"quick": True} if self.quick else {}),
         }
 
@@ -68,17 +66,22 @@ class PictureEncoder(_Tower):
                 return VisionTower(folder, self.dtype, self.device, self.quick)
             return _from_transformers(folder, self.family, self.dtype).to(self.device)
 
-    @torch.inference_mode()
     def encode(self, pictures: Sequence[Image.Image]) -> np.ndarray:
         """Pictures of spec.side pixels square to regions (B, R, D), in float16 as cached."""
+        return self.encode_with_patches(pictures)[0]
+
+    @torch.inference_mode()
+    def encode_with_patches(self, pictures: Sequence[Image.Image]) -> tuple[np.ndarray, Tensor]:
+        """The regions, and the last layer's patches (B, P, D) in reading order, on the device."""
         pixels = torch.from_numpy(np.stack([np.asarray(p) for p in pictures])).to(self.device)
         mean, std = (torch.tensor(v, device=self.device) for v in (self.spec.mean, self.spec.std))
         pixels = ((pixels / 255 - mean) / std).permute(0, 3, 1, 2).to(self.dtype)
         # A CPU gains 4% from batches, but rounds differently for each batch size.
         chunks = pixels.split(1) if self.device.type == "cpu" else [pixels]
-        return torch.cat([self._regions(chunk) for chunk in chunks]).half().cpu().numpy()
+        regions, patches = zip(*map(self._features, chunks), strict=True)
+        return torch.cat(regions).half().cpu().numpy(), torch.cat(patches)
 
-    def _regions(self, pixels: Tensor) -> Tensor:
+    def _features(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         is_siglip = self.family == "siglip"
         hidden = (
             self.network.patches(pixels) if is_siglip else self.network(pixels).last_hidden_state
@@ -89,11 +92,11 @@ class PictureEncoder(_Tower):
         patches = hidden[:, -side * side :]  # any class and register tokens come first
         windows = _windows(side, self.spec.grid).to(self.device)  # (R, side * side)
         if is_siglip:
-            return self.network.pool(patches, windows)
+            return self.network.pool(patches, windows), patches
         regions = (windows / windows.sum(1, keepdim=True)) @ patches.float()
         if hidden.shape[1] > side * side:
             regions[:, 0] = hidden[:, 0]
-        return regions
+        return regions, patches
 
 
 def _from_transformers(folder: Path, family: str, dtype: torch.dtype) -> Any:

@@ -1,5 +1,6 @@
 """Running an encoder over many inputs: decoding ahead of it, and filling the cache."""
 
+import functools
 import os
 import traceback
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,7 +13,7 @@ from parascribe.core.errors import ParascribeError
 from parascribe.core.files import digest, file_digest
 from parascribe.core.progress import track
 from parascribe.core.streams import batched, in_background
-from parascribe.data.pictures import Picture, load_picture, name_of
+from parascribe.data.pictures import Picture, load_picture, loader_key, name_of
 from parascribe.vision.cache import FeatureCache
 from parascribe.vision.encoders import PictureEncoder, SentenceEncoder
 from parascribe.vision.imported import checked_regions
@@ -23,9 +24,11 @@ def encode_pictures(
 ) -> Iterator[np.ndarray | ParascribeError]:
     """Each picture's regions, or why it has none, in order."""
 
+    resample = Image.Resampling(encoder.spec.resample)
+
     def decode(picture: Picture) -> tuple[str, Image.Image | ParascribeError]:
         try:
-            return name_of(picture), load_picture(picture, encoder.spec.side)
+            return name_of(picture), load_picture(picture, encoder.spec.side, resample=resample)
         except ParascribeError as error:
             # This error, its cause and their frames all hold the pixels decoded so far.
             traceback.clear_frames(error.__traceback__)
@@ -49,22 +52,22 @@ def encode_pictures(
 
 def cache_pictures(encoder: PictureEncoder, paths: Sequence[Path]) -> list[str | ParascribeError]:
     """Make sure that each picture's regions are cached, and return the file that has them."""
-    cache = FeatureCache(encoder.identity)
-    keys: dict[Path, str] = {}
+    cache_for = functools.cache(lambda loader: FeatureCache(encoder.identity | dict(loader)))
+    places: dict[Path, tuple[FeatureCache, str]] = {}
     failures: dict[Path, ParascribeError] = {}
     for path in paths:
         try:
-            keys[path] = file_digest(path)
+            places[path] = cache_for(tuple(loader_key(path).items())), file_digest(path)
         except ParascribeError as error:
             failures[path] = error
-    missing = [path for path, key in keys.items() if cache.get(key) is None]
+    missing = [path for path, place in places.items() if FeatureCache.get(*place) is None]
     results = track(encode_pictures(encoder, missing), "Encoding pictures", len(missing))
     for path, regions in zip(missing, results, strict=True):
         if isinstance(regions, ParascribeError):
             failures[path] = regions
         else:
-            cache.put(keys[path], regions.astype(np.float16))
-    return [failures.get(path) or str(cache.path(keys[path])) for path in paths]
+            FeatureCache.put(*places[path], regions.astype(np.float16))
+    return [failures.get(path) or str(FeatureCache.path(*places[path])) for path in paths]
 
 
 def cache_sentences(encoder: SentenceEncoder, sentences: Sequence[str]) -> list[str]:

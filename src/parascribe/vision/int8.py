@@ -13,7 +13,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from parascribe.core.hardware import fused
+from parascribe.core.kernels import int8_linear, largest_int8_weight
 
 SPREAD = 64  # channels that are rotated together
 NORMALISED_STEP = 5 / 127
@@ -39,21 +39,14 @@ class _Product:
     """Takes values that count steps up from `zero`, with a half added so that they round."""
 
     def __init__(self, weight: Tensor, bias: Tensor | float, zero: int, gelu: bool = False) -> None:
-        # Without VNNI, pairs of products are summed in 16 bits, which 8-bit weights overflow.
-        most = 127 if torch.cpu._is_vnni_supported() else 63
         largest = torch.maximum(weight.amax(1), -weight.amin(1))
-        self.scales = largest.clamp(min=1e-12) / most
-        steps = weight.div_(self.scales[:, None]).round_()
-        self.bias = bias - zero * self.scales * steps.sum(1)
-        self.weight = torch.ops.onednn.qlinear_prepack(steps.to(torch.int8), [196, steps.shape[1]])
-        self.zeros = torch.zeros(len(steps), dtype=torch.long)
-        self.after = fused(gelu)
+        scales = largest.clamp(min=1e-12) / largest_int8_weight()
+        steps = weight.div_(scales[:, None]).round_()
+        bias = bias - zero * scales * steps.sum(1)
+        self.linear = int8_linear(steps.to(torch.int8), scales, bias, gelu)
 
     def __call__(self, steps: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
-        layer = self.weight, self.scales, self.zeros, self.bias
-        return torch.ops.onednn.qlinear_pointwise(
-            steps.to(torch.uint8), 1.0, 0, *layer, 1.0, 0, dtype, *self.after
-        )
+        return self.linear(steps.to(torch.uint8), dtype)
 
 
 class _Reader:

@@ -13,7 +13,7 @@ from safetensors import safe_open
 from torch import Tensor
 
 from parascribe.core.files import read_json
-from parascribe.core.hardware import frozen_linear, has_onednn
+from parascribe.core.kernels import frozen_linear, largest_int8_weight
 from parascribe.vision import int8
 
 Layer = Callable[[Tensor], Tensor]
@@ -95,7 +95,8 @@ class VisionTower(_Transformer):
     def __init__(self, folder: Path, dtype: torch.dtype, device: torch.device, quick: bool) -> None:
         """`quick` computes in 8-bit integers where the processor is good at that."""
         super().__init__(folder, "vision", dtype, device)
-        if quick and has_onednn(device) and self.width % int8.SPREAD == 0:
+        fits = device.type == "cpu" and self.width % int8.SPREAD == 0
+        if quick and fits and largest_int8_weight() and largest_int8_weight(dtype):
             # Rounding in the first block does as much harm as in all the others.
             first, *rest = self.layer_names
             inner = [self.block(first), int8.rotated, *map(self.int8_block, rest), int8.rotated]

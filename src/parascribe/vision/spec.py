@@ -11,6 +11,7 @@ from parascribe.core.hub import cached, fetch
 
 DEFAULT_ENCODER = "google/siglip-base-patch16-224"
 _BUNDLED_REVISION = "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed"
+BICUBIC = 3
 ENCODER_FILES = ("config.json", "preprocessor_config.json", "model.safetensors")
 
 
@@ -20,6 +21,7 @@ class EncoderSpec(BaseModel):
     name: str  # on the hub, or an absolute folder
     revision: str  # the hub commit, or the hash of a folder's weights
     side: int = Field(gt=0)  # pictures are squashed to side x side pixels
+    resample: int = Field(default=BICUBIC, ge=0, le=5)  # with this filter, as Pillow numbers them
     mean: tuple[float, float, float]
     std: tuple[float, float, float]
     grid: int = Field(ge=0)  # the regions are the whole picture and grid x grid windows
@@ -46,6 +48,7 @@ class EncoderSpec(BaseModel):
             name=str(folder.resolve()) if local else name,
             revision=file_digest(folder / "model.safetensors") if local else folder.name,
             side=side,
+            resample=settings.get("resample", BICUBIC),
             mean=_per_channel(settings["image_mean"]),
             std=_per_channel(settings["image_std"]),
             grid=grid,
