@@ -1,4 +1,5 @@
 import io
+import mimetypes
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -103,6 +104,25 @@ def test_any_other_address_needs_the_token(run, model):
         for t in ("wrong", TOKEN)
     ]
     assert statuses == [401, 200]
+
+
+def test_works_behind_a_proxy_that_rewrites_the_host(model):
+    client = TestClient(create_app(model, token=TOKEN), "http://127.0.0.1:8000")
+    client.headers["origin"] = "https://photos.example"
+    assert client.get("/page.js").status_code == 200
+    assert client.post("/api/describe", content=png("red")).status_code == 401
+    client.headers["authorization"] = f"Bearer {TOKEN}"
+    answer = client.post("/api/describe", content=png("red"))
+    assert answer.status_code == 200 and "access-control-allow-origin" not in answer.headers
+
+
+def test_the_pages_types_are_not_the_systems(model, monkeypatch):
+    mimetypes.init()
+    for suffix in (".html", ".js", ".css"):
+        monkeypatch.setitem(mimetypes.types_map, suffix, "text/plain")
+    client = TestClient(create_app(model), "http://localhost")
+    types = [client.get(f"/{name}").headers["content-type"] for name in ("", "page.js", "page.css")]
+    assert types == [f"text/{kind}; charset=utf-8" for kind in ("html", "javascript", "css")]
 
 
 def test_touches_only_the_files_that_it_was_given(client, folder, tmp_path):

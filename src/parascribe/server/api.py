@@ -34,6 +34,17 @@ _PICTURE_BODY = {
         "content": {"image/*": {"schema": {"type": "string", "format": "binary"}}},
     }
 }
+_PAGE_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
+
+
+class _PageFiles(StaticFiles):
+    """Not by the system's table of types: Windows may call a script text/plain."""
+
+    def file_response(self, full_path: Any, *more: Any, **named: Any) -> Response:
+        response = super().file_response(full_path, *more, **named)
+        if kind := _PAGE_TYPES.get(Path(full_path).suffix):
+            response.headers["content-type"] = f"{kind}; charset=utf-8"
+        return response
 
 
 class Wishes(BaseModel):
@@ -94,7 +105,7 @@ def create_app(
         app.include_router(_search_routes(index, batcher.thread))
     if corrections is not None:
         app.include_router(_folder_routes(corrections, batcher))
-    app.mount("/", StaticFiles(directory=Path(__file__).parent / "page", html=True))
+    app.mount("/", _PageFiles(directory=Path(__file__).parent / "page", html=True))
     app.add_middleware(Guard, token=token)
     return app
 

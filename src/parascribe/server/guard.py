@@ -1,7 +1,6 @@
 """Who may ask, and for how much."""
 
 import asyncio
-import ipaddress
 import secrets
 from urllib.parse import urlsplit
 
@@ -9,6 +8,8 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from parascribe.core.network import is_loopback
 
 MAX_UPLOAD_BYTES = 50_000_000
 MAX_WAITING = 64  # uploads in progress or in the queue
@@ -21,13 +22,6 @@ _HEADERS = {
     "cross-origin-resource-policy": "same-origin",
     "cache-control": "no-store",
 }
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
 
 
 class Guard:
@@ -80,10 +74,12 @@ class Guard:
         # Without a token, another name for this address is how a hostile page would get in.
         if not self.token and not is_loopback(name or ""):
             return 400, "this server answers only to localhost"
-        if origin.netloc != host or (
-            path.startswith("/api/") and headers.get("sec-fetch-site") == "cross-site"
+        # No other site has the token, and a proxy in front may well have rewritten the Host.
+        if not self.token and (
+            origin.netloc != host
+            or (path.startswith("/api/") and headers.get("sec-fetch-site") == "cross-site")
         ):
-            return 403, "requests from other sites are refused"
+            return 403, "requests from other sites are refused; behind a proxy, serve with a token"
         offered = headers.get("authorization", "").encode("latin-1")
         if (
             self.token

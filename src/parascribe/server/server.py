@@ -11,11 +11,11 @@ from PIL import Image
 from parascribe.captioners.base import Describer
 from parascribe.captioners.loading import load
 from parascribe.core.errors import ParascribeError, UsageError, reason
+from parascribe.core.network import is_loopback
 from parascribe.core.progress import log
 from parascribe.retrieval.searching import Index
 from parascribe.server.api import create_app
 from parascribe.server.corrections import Corrections
-from parascribe.server.guard import is_loopback
 
 SHORTEST_TOKEN = 12
 
