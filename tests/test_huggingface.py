@@ -1,5 +1,7 @@
 import json
+import shutil
 import socket
+import sys
 from unittest.mock import Mock
 
 import pytest
@@ -8,7 +10,7 @@ from safetensors.torch import load_file, save_file
 from toys import EXAMPLES
 
 import parascribe
-from parascribe.captioners.huggingface import whole_sentences
+from parascribe.captioners.prompted import whole_sentences
 from parascribe.core import hub
 from parascribe.core.distributed import Distributed
 from parascribe.generation.options import DecodingOptions
@@ -93,6 +95,48 @@ def test_a_chat_has_one_start_token_and_no_empty_forbidden_phrase(llava):
     model.network.generate = generate = Mock(wraps=model.network.generate)
     model.describe(EXAMPLES / "cat.jpg", words=1, forbid=["", "cat"])
     assert generate.call_args.kwargs["input_ids"].tolist() == [[1, 3, 3, 3, 3, 4]]
+
+
+@pytest.mark.parametrize("prompt", [None, "cat cat"])
+def test_without_a_chat_template_the_prompt_stays_out_of_the_text(llava, prompt):
+    (llava / "chat_template.jinja").unlink()
+    model = parascribe.load(llava)
+    model.processor.tokenizer.add_tokens(["naps"])
+
+    def generate(input_ids, **_):
+        assert input_ids.tolist()[0].count(3) == 4  # the picture has its place
+        return torch.cat([input_ids, torch.tensor([[5]])], 1)
+
+    model.network.generate = generate
+    assert model.describe(EXAMPLES / "cat.jpg", prompt=prompt).paragraph == "Naps."
+    assert (
+        model.describe(EXAMPLES / "cat.jpg", prompt=prompt, opening="cat").paragraph == "Cat naps."
+    )
+
+
+def test_a_package_that_a_processor_needs_is_named(llava):
+    if "torchvision" in sys.modules:
+        pytest.skip("torchvision is installed")
+    settings = json.loads((llava / "processor_config.json").read_text())
+    settings["processor_class"] = "LlavaOnevisionProcessor"
+    settings["video_processor"] = {"video_processor_type": "LlavaOnevisionVideoProcessor"}
+    (llava / "processor_config.json").write_text(json.dumps(settings))
+    with pytest.raises(parascribe.ParascribeError, match=r"run pip install torchvision$"):
+        parascribe.load(llava)
+
+
+@pytest.mark.parametrize("absent", ["tokenizer*", "*processor*", "nothing"])
+def test_a_partly_cached_model_is_completed(llava, snapshot, monkeypatch, absent):
+    def copy(pattern):
+        for file in set(llava.glob("*.*")) - set(llava.glob(pattern)):
+            shutil.copy(file, snapshot)
+        return snapshot
+
+    (refs := copy(absent).parents[1] / "refs").mkdir()
+    (refs / "main").write_text(snapshot.name)
+    monkeypatch.setattr(hub, "download", download := Mock(side_effect=lambda *_: copy("nothing")))
+    assert parascribe.load("a/b").processor.tokenizer("cat").input_ids == [1, 4]
+    assert download.call_count == (absent != "nothing")
 
 
 def test_missing_weights_are_not_made_up(llava):

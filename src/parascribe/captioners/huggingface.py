@@ -1,51 +1,45 @@
 """Any image-text model that transformers loads, behind the same interface as our own."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Unpack
 
 import torch
 from PIL import Image
 
-from parascribe.captioners.base import Case, Describer, ModelInput, as_picture
+from parascribe.captioners import prompted
+from parascribe.captioners.base import Case, Describer, ModelInput
 from parascribe.captioners.folders import author_of
-from parascribe.core.description import Description, Failure, Sentence
-from parascribe.core.errors import ParascribeError, UsageError, reason
+from parascribe.core import hub
+from parascribe.core.description import Description, Failure
+from parascribe.core.errors import ParascribeError, reason
 from parascribe.core.hardware import DTYPES, pick_device, pick_precision
 from parascribe.core.hub import quiet_transformers
 from parascribe.core.streams import batched
-from parascribe.data.pictures import load_picture
-from parascribe.data.text import count_words, is_finished, split_sentences
 from parascribe.generation.options import Changes, DecodingOptions
 
-DEFAULT_PROMPT = "Describe this image in one paragraph."
-DEFAULT_TOKENS = 110
-LONGEST_SIDE = 1024
 BATCH = 8
-_UNDERSTOOD = {
-    "prompt",
-    "words",
-    "sentences",
-    "method",
-    "beams",
-    "temperature",
-    "seed",
-    "forbid",
-    "opening",
-}
+_PROCESSOR_FILES = ["*processor_config.json", "tokenizer_config.json", "chat_template.*"]
+# transformers words this in several ways, and does not always raise an ImportError.
+_NEEDED_PACKAGE = re.compile(
+    r"requires the (\w+) library|requires `(\w+)` to be|Package `(\w+)` is required"
+    r"|No module named '(?!transformers)(\w+)|[Mm]issing optional dependencies: (\w+)"
+)
 
 
 class TransformersModel(Describer):
     def __init__(
         self, folder: Path, name: str, device: str = "auto", precision: str = "auto"
     ) -> None:
-        from transformers import AutoModelForImageTextToText, AutoProcessor
+        from transformers import AutoModelForImageTextToText
 
         self.device = pick_device(device)
         self.dtype = DTYPES[pick_precision(precision, self.device)]
         try:
             with quiet_transformers():
-                self.processor = AutoProcessor.from_pretrained(folder, trust_remote_code=False)
+                self.processor = _processor(folder, name)
                 loaded: Any = AutoModelForImageTextToText.from_pretrained(
                     folder,
                     dtype=self.dtype,
@@ -53,10 +47,13 @@ class TransformersModel(Describer):
                     trust_remote_code=False,
                     output_loading_info=True,
                 )
-            tokenizer = self.processor.tokenizer
-            tokenizer.padding_side = "left"
-            tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+        except ParascribeError:
+            raise
         except Exception as error:  # each architecture fails in its own way
+            if packages := _needed_packages(error):
+                raise ParascribeError(
+                    f"{name}: needs a package that is not installed: run pip install {packages}"
+                ) from error
             raise ParascribeError(
                 f"{name}: not an image-text model that transformers can load without running "
                 f"its code ({reason(error)})"
@@ -72,25 +69,23 @@ class TransformersModel(Describer):
     def describe_many(
         self, pictures: Iterable[ModelInput | Case], **options: Unpack[Changes]
     ) -> Iterator[Description | Failure]:
-        for name, value in options.items():
-            if value is not None and name not in _UNDERSTOOD:
-                raise UsageError(f"{name}: applies only to models that parascribe trained")
-        prompt = options.pop("prompt", None)
-        return self._describe(map(Case.of, pictures), prompt, DecodingOptions().changed(options))
+        understood = prompted.OPTIONS | {"beams"}
+        prompt, decoding = prompted.prompt_and_options(options, understood, "a transformers model")
+        return self._describe(map(Case.of, pictures), prompt, decoding)
 
     def _describe(
         self, cases: Iterable[Case], prompt: str | None, options: DecodingOptions
     ) -> Iterator[Description | Failure]:
         # transformers samples from one generator, so only a batch of one is repeatable.
         for batch in batched(cases, 1 if options.method == "sample" else BATCH):
-            loaded = [_load(case) for case in batch]
+            loaded = [prompted.load_views(case) for case in batch]
             views = [pictures for pictures in loaded if not isinstance(pictures, Failure)]
             texts = iter(self._generate(views, prompt, options) if views else [])
             for case, pictures in zip(batch, loaded, strict=True):
                 if isinstance(pictures, Failure):
                     yield pictures
                 else:
-                    sentences = whole_sentences(next(texts), options)
+                    sentences = prompted.whole_sentences(next(texts), options)
                     yield Description(case.name, sentences, case.id, author=self.author)
 
     @torch.inference_mode()
@@ -109,15 +104,10 @@ class TransformersModel(Describer):
                 text=texts, images=list(views), padding=True, return_tensors="pt", **given
             )
         else:  # a plain captioner sees one picture, and continues whatever text it is given
-            lead = prompt or options.opening
-            given = {"text": [lead] * len(views)} if lead else {}
-            inputs = processor(
-                images=[pictures[0] for pictures in views], return_tensors="pt", **given
-            )
+            lead = " ".join(filter(None, (prompt, options.opening)))
+            inputs = self._plain_inputs([pictures[0] for pictures in views], lead)
         settings: dict[str, Any] = {
-            "max_new_tokens": 2 * options.words + 50 * options.sentences + 40
-            if options.has_length
-            else DEFAULT_TOKENS,
+            "max_new_tokens": prompted.most_tokens(options),
             "min_new_tokens": int(1.4 * options.words) + 12 * options.sentences,
             "num_beams": options.beams if options.method == "beam" else 1,
             "do_sample": options.method == "sample",
@@ -134,17 +124,36 @@ class TransformersModel(Describer):
         ):
             torch.manual_seed(options.seed)
             output = self.network.generate(**inputs.to(self.device, self.dtype), **settings)
-        if not chats or self.network.config.is_encoder_decoder:
+        if self.network.config.is_encoder_decoder:
             return list(processor.batch_decode(output, skip_special_tokens=True))
-        answers = processor.batch_decode(
-            output[:, inputs["input_ids"].shape[1] :], skip_special_tokens=True
-        )
+        if chats:
+            answers = processor.batch_decode(
+                output[:, inputs["input_ids"].shape[1] :], skip_special_tokens=True
+            )
+        else:  # by text, since some of these repeat their input with other special tokens
+            answers = processor.batch_decode(output, skip_special_tokens=True)
+            if "input_ids" in inputs:
+                said = processor.decode(inputs["input_ids"][0], skip_special_tokens=True)
+                answers = [answer.removeprefix(said) for answer in answers]
         return [options.opening + answer for answer in answers]
+
+    def _plain_inputs(self, images: list[Image.Image], lead: str) -> Any:
+        def inputs(text: str) -> Any:
+            given = {"text": [text] * len(images)} if text else {}
+            return self.processor(images=images, return_tensors="pt", **given)
+
+        # Some processors mark the picture's place in the text, and others expect that of us.
+        if (place := getattr(self.network.config, "image_token_id", None)) is None:
+            return inputs(lead)
+        with suppress(ValueError, TypeError, KeyError):
+            if place in (unmarked := inputs(lead))["input_ids"]:
+                return unmarked
+        return inputs(self.processor.tokenizer.convert_ids_to_tokens(place) + lead)
 
     def _chat(self, pictures: int, prompt: str | None, opening: str) -> str:
         content = [
             *[{"type": "image"}] * pictures,
-            {"type": "text", "text": prompt or DEFAULT_PROMPT},
+            {"type": "text", "text": prompt or prompted.DEFAULT_PROMPT},
         ]
         text = self.processor.apply_chat_template(
             [{"role": "user", "content": content}], add_generation_prompt=True
@@ -152,25 +161,39 @@ class TransformersModel(Describer):
         return f"{text}{'' if text[-1].isspace() else ' '}{opening}" if opening else str(text)
 
 
-def whole_sentences(text: str, options: DecodingOptions) -> tuple[Sentence, ...]:
-    """The finished, distinct sentences of `text` that avoid what is forbidden, up to the length."""
-    sentences = list(dict.fromkeys(split_sentences(text.replace("**", ""))))
-    if sentences and not is_finished(sentences[-1]):  # cut off, unless it is a bare caption
-        sentences = sentences[:-1] or [sentences[0].rstrip(",;:") + "."]
-    kept: list[str] = []
-    for sentence in sentences:
-        if not options.forbids(sentence):
-            kept.append(sentence[0].upper() + sentence[1:])
-        if 0 < options.sentences <= len(kept) or 0 < options.words <= count_words(" ".join(kept)):
-            break
-    return tuple(map(Sentence, kept))
+def _processor(folder: Path, name: str) -> Any:
+    """Another program, or an interrupted download, may have cached only part of a hub model."""
+    if Path(name).is_dir():
+        return _read_processor(folder)
+    # Without its files, a tokeniser would load all the same, and know no words.
+    has_words = any(any(folder.glob(file)) for file in ("tokenizer.json", "vocab.*", "*.model"))
+    if has_words and not hub.is_known_to_lack(name, folder.name, _PROCESSOR_FILES):
+        try:
+            return _read_processor(folder)
+        except Exception as error:
+            if _needed_packages(error):
+                raise
+    return _read_processor(hub.download(name, folder.name))
 
 
-def _load(case: Case) -> list[Image.Image] | Failure:
-    try:
-        return [load_picture(as_picture(source), longest=LONGEST_SIDE) for source in case.pictures]
-    except ParascribeError as error:
-        return Failure(case.name, str(error))
+def _read_processor(folder: Path) -> Any:
+    from transformers import AutoProcessor
+
+    processor = AutoProcessor.from_pretrained(folder, trust_remote_code=False)
+    if not hasattr(processor, "image_processor"):
+        raise ValueError("it has no processor for pictures")
+    tokenizer = processor.tokenizer
+    tokenizer.padding_side = "left"
+    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+    return processor
+
+
+def _needed_packages(error: BaseException | None) -> str:
+    names: list[str] = []
+    while error is not None:
+        names += ("".join(found).lower() for found in _NEEDED_PACKAGE.findall(str(error)))
+        error = error.__cause__
+    return " ".join(dict.fromkeys(names))
 
 
 def _spellings(phrase: str) -> set[str]:

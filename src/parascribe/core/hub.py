@@ -37,6 +37,18 @@ def cached(name: str, revision: str | None, required: Sequence[str]) -> Path | N
     return files[0].parent if len(files) == len(found) and all(map(Path.is_file, shards)) else None
 
 
+def is_known_to_lack(name: str, revision: str, patterns: list[str]) -> bool:
+    """By the list of a model's files that the cache keeps, where it does. Needs no network."""
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.errors import LocalEntryNotFoundError
+
+    try:
+        snapshot_download(name, revision=revision, allow_patterns=patterns, local_files_only=True)
+    except LocalEntryNotFoundError:
+        return True
+    return False
+
+
 def download(name: str, revision: str | None) -> Path:
     from huggingface_hub import snapshot_download
     from huggingface_hub.errors import (

@@ -5,6 +5,8 @@ import io
 from html import escape
 from pathlib import Path
 
+from PIL import Image
+
 from parascribe.core.errors import ParascribeError
 from parascribe.data.pictures import load_picture
 
@@ -31,8 +33,11 @@ def page(title: str, body: str, script: str = "") -> str:
 
 
 def thumbnail(path: str | Path, longest: int = 160) -> bytes:
-    image, packed = load_picture(path, longest=longest), io.BytesIO()
-    image.save(packed, "JPEG", quality=75)
+    return as_jpeg(load_picture(path, longest=longest), quality=75)
+
+
+def as_jpeg(image: Image.Image, quality: int) -> bytes:
+    image.save(packed := io.BytesIO(), "JPEG", quality=quality)
     return packed.getvalue()
 
 
