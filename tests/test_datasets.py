@@ -4,14 +4,17 @@ import json
 import zipfile
 
 import numpy as np
+import openpyxl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from parascribe import ParascribeError
+from parascribe.data import locate
 from parascribe.data.dataset import read_dataset, with_seeded_split
 from parascribe.data.formats import Item
 from parascribe.data.locate import Names, PictureFinder
+from parascribe.data.records import read_content
 from parascribe.training.recipes import load_recipe
 from parascribe.vision.imported import FeatureFile, index_features
 
@@ -25,6 +28,10 @@ LAYOUTS = {
     f"{QUOTED};1.jpg;\r\n;;\r\n{B};2.jpg;\r\n",
     "pandas.csv": f",image,caption\n0,1.jpg,{QUOTED}\n1,2.jpg,{B}\n",
     "spaced.csv": f"image , caption\n1.jpg , {QUOTED} \n2.jpg , {B}\n",
+    "numbered.csv": f"Image 1,Caption 1,Caption 2\n1.jpg,{QUOTED},\n2.jpg,,{B}\n",
+    "scans.csv": f"shelf,Scan,caption\n4,1.jpg,{QUOTED}\n5,2.jpg,{B}\n",
+    "lists.csv": f"file_names,caption\n['1.jpg'],{QUOTED}\n['2.jpg'],{B}\n",
+    "hub.json": [{"file_names": ["1.jpg"], "text": A}, {"front_file_name": "2.jpg", "text": B}],
     "a.tsv": f"image\tparagraph\n1.jpg\t{A}\n2.jpg\t{B}\n",
     "bare.tsv": f"1.jpg\t{A}\n2.jpg\t{B}\n",
     "Flickr8k.token.txt": f"1.jpg#0\t{A}\n2.jpg#0\t{B}\n",
@@ -46,15 +53,21 @@ LAYOUTS = {
 }
 
 
-def write(path, content):
+def write(path, content, encoding="utf-8"):
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes((content if isinstance(content, str) else json.dumps(content)).encode())
+    path.write_bytes(
+        (content if isinstance(content, str) else json.dumps(content)).encode(encoding)
+    )
     return path
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 @pytest.mark.parametrize("name", LAYOUTS)
-def test_every_layout_gives_the_same_items(tmp_path, name):
-    items = read_dataset(write(tmp_path / name, LAYOUTS[name]))
+def test_every_layout_gives_the_same_items(tmp_path, name, encoding):
+    content = LAYOUTS[name]
+    if name == "excel.csv" and encoding == "utf-16":
+        content = content[1:]  # the encoder adds its own mark
+    items = read_dataset(write(tmp_path / name, content, encoding))
     assert [(item.pictures, item.texts) for item in items] == [
         (("1.jpg",), (A,)),
         (("2.jpg",), (B,)),
@@ -185,7 +198,7 @@ def test_search_refuses_an_empty_file_of_queries_but_not_a_long_query(run, tmp_p
 
 def test_other_encodings_are_refused(tmp_path):
     (tmp_path / "a.csv").write_bytes("image,text\na.jpg,Café".encode("cp1252"))
-    with pytest.raises(ParascribeError, match="not UTF-8"):
+    with pytest.raises(ParascribeError, match=r"not UTF-8.*legacy code page"):
         read_dataset(tmp_path / "a.csv")
 
 
@@ -202,6 +215,116 @@ def test_names_match_only_when_unambiguous():
     names = Names((name, name) for name in known)
     asked = ["photos\\x\\a.JPG", "a.jpg", "z/a.jpg", "b.png", "b", "42"]
     assert list(map(names.find, asked)) == ["x/a.jpg", None, None, "b.png", None, known[-1]]
+
+
+@pytest.mark.parametrize(
+    ("files", "expected", "told_where"),
+    [
+        ("a.jpg", {"holiday/a.jpg": None}, False),
+        ("a.jpg b.jpg", {"holiday/a.jpg": None, "b.jpg": "b.jpg"}, True),
+        ("x/a.jpg", {"a.jpg": None, "x/a.jpg": "x/a.jpg", "./x\\a.jpg": "x/a.jpg"}, False),
+        ("a.jpg", {"x/a.jpg": None, "y/a.jpg": None}, True),
+        ("007.png 08.jpg", {"7.jpg": None, "8.jpg": None, "7": "007.png"}, False),
+        ("a.png b.png", {"a.jpg": None, "a.png": "a.png", "b.jpg": "b.png"}, False),
+        ("a.jpg x/b.jpg", {"photos/a.jpg": "a.jpg", "old/photos/x/b.jpg": "x/b.jpg"}, False),
+        ("a.jpg", {"C:\\Users\\me\\a.jpg": "a.jpg"}, False),
+        ("a.jpg b.jpg", {"train/a.jpg": "a.jpg", "val/b.jpg": "b.jpg"}, True),
+    ],
+)
+def test_no_row_gets_another_rows_picture(tmp_path, files, expected, told_where):
+    root = tmp_path / "photos"
+    for name in files.split():
+        write(root / name, "")
+    found = PictureFinder(root / "data.csv", root if told_where else None).find_all(expected)
+    assert found == {name: root / file for name, file in expected.items() if file}
+
+
+def test_features_are_not_borrowed_either():
+    names = Names([("a.npy", 1), ("7.npy", 2)])
+    asked = ["holiday/a.jpg", "a.jpg", "COCO_val2014_000000000007.jpg"]
+    assert names.find_all(asked) == {"a.jpg": 1, asked[2]: 2}
+
+
+def test_names_with_one_stem_are_not_all_compared(monkeypatch):
+    names, fit, compared = Names((f"case{n}/0.png", n) for n in range(500)), locate._Name.fit, []
+    monkeypatch.setattr(locate._Name, "fit", lambda *pair: compared.append(1) or fit(*pair))
+    assert [names.find(f"images/case{n}/0.png") for n in range(500)] == list(range(500))
+    assert len(compared) == 500
+
+
+def test_numbered_columns_are_further_references(tmp_path):
+    table = write(tmp_path / "a.csv", "image,caption_10,caption,caption_2,text\na.jpg,C,A,B,D\n")
+    assert read_dataset(table)[0].texts == ("A", "B", "C")
+
+
+def workbook(path, **sheets):
+    book = openpyxl.Workbook()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+    return path
+
+
+def test_reads_a_workbook(tmp_path):
+    table = [["My photos"], [], [None, "Image ID", "Caption"], [None, 7, f"{A}\n\t{B}"]]
+    path = workbook(tmp_path / "a.xlsx", Notes=[["Scanned in May"]], Photos=table)
+    assert read_dataset(path) == [Item("7", (f"{A}\n\t{B}",), ("7",))]
+    other = [["image", "text"], ["b.jpg", B]]
+    assert [i.split for i in read_dataset(workbook(path, Train=table, test=other))] == [
+        "train",
+        "test",
+    ]
+    with pytest.raises(ParascribeError, match=r"a\.xlsx: several sheets hold texts \(old, new\)"):
+        read_dataset(workbook(path, old=table, new=other))
+    assert read_content(workbook(path, queries=[["a dog"], [B]])) == f"a dog\n{B}\n"
+    for name, message in (("a.xlsx", "not a usable workbook"), ("a.xls", r"save .* as \.xlsx")):
+        with pytest.raises(ParascribeError, match=message):
+            read_dataset(write(tmp_path / name, "junk"))
+
+
+def test_reads_a_recipe_in_utf16(tmp_path):
+    assert load_recipe(write(tmp_path / "a.toml", "seed = 7\r\n", "utf-16")).seed == 7
+
+
+def test_an_image_folder_takes_its_texts_from_its_metadata(tmp_path):
+    for name in ("train/a.jpg", "train/x/b.jpg", "train/c.jpg", "train/d.jpg", "test/a.jpg"):
+        write(tmp_path / name, "")
+    rows = [{"file_names": ["a.jpg", "x/b.jpg"], "text": A}, {"file_name": "c.jpg", "text": "Old."}]
+    write(tmp_path / "train/metadata.jsonl", "\n".join(map(json.dumps, rows)))
+    write(tmp_path / "test/metadata.csv", f"file_name,text\n./a.jpg,{B}\n")
+    write(tmp_path / "train/c.txt", "Corrected.")
+    write(tmp_path / "README.txt", "About these.")
+    assert {(*i.pictures, *i.texts, i.split) for i in read_dataset(tmp_path) if i.pictures} == {
+        ("train/a.jpg", "train/x/b.jpg", A, "train"),
+        ("train/c.jpg", "Corrected.", "train"),
+        ("train/d.jpg", "", "train"),
+        ("test/a.jpg", B, "test"),
+        ("README", "About these.", None),
+    }
+
+
+def test_metadata_without_texts_matters_only_if_nothing_else_has_any(tmp_path):
+    write(tmp_path / "a.jpg", "")
+    write(tmp_path / "metadata.csv", "file_name,label\na.jpg,3\n")
+    with pytest.raises(ParascribeError, match=r"metadata\.csv: found no header with a text"):
+        read_dataset(tmp_path)
+    write(tmp_path / "a.txt", A)
+    assert read_dataset(tmp_path) == [Item("a.jpg", (A,), ("a.jpg",))]
+
+
+def test_a_raw_pair_is_one_picture_and_known_texts_win(tmp_path):
+    for name in ("a.CR2", "a.jpg", "a.txt"):
+        write(tmp_path / name, A)
+    assert read_dataset(tmp_path) == [Item("a.jpg", (A,), ("a.jpg",))]
+    items = read_dataset(tmp_path, texts=lambda _, pictures: {pictures[-1]: B})
+    assert items == [Item("a.jpg", (B,), ("a.jpg",))]
+
+
+def test_a_name_that_is_not_utf8_reads_back(tmp_path):
+    table = write(tmp_path / "a.csv", "image,paragraph\ncaf\\udce9.jpg,A cup.\n")
+    assert read_dataset(table)[0].pictures == ("caf\udce9.jpg",)
 
 
 def test_finds_a_picture_by_id_in_a_subfolder(tmp_path):

@@ -1,12 +1,21 @@
 import json
+import os
+import subprocess
+import sys
+import unicodedata
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from parascribe import Scorer, UsageError, evaluate
 from parascribe.metrics.health import health
+from parascribe.metrics.ids import Lexicon
+from parascribe.metrics.meteor.matches import MOST_MATCHES, list_matches
+from parascribe.metrics.meteor.paraphrases import paraphrases
+from parascribe.metrics.meteor.words import WordTable
 from parascribe.metrics.names import METRICS
 from parascribe.metrics.ptb import tokenize
 
@@ -46,6 +55,39 @@ def test_prepared_references_serve_any_items_in_any_order():
 
 def test_line_breaks_are_spaces():
     assert tokenize("A dog\r\nsleeps\u2028here.") == "a dog sleeps here"
+
+
+def test_decomposed_accents_score_as_composed_ones():
+    results = {1: "Un café à côté du musée.", 2: "Ein Bär läuft über die Brücke."}
+    references = {1: "Le café est à côté.", 2: "Der Bär läuft."}
+    apart = {key: unicodedata.normalize("NFD", text) for key, text in results.items()}
+    assert evaluate(apart, references).summary() == evaluate(results, references).summary()
+
+
+@pytest.mark.parametrize(("ours", "theirs"), [("a", "a"), ("dog", "dogs"), ("big", "large")])
+def test_repetitive_texts_are_scored_in_bounded_memory(ours, theirs):
+    lexicon = Lexicon()
+    ids = np.split(lexicon.encode([[ours] * 2000, [theirs] * 2000]).ids, 2)
+    matches, _ = list_matches(*ids, WordTable(lexicon).current(), paraphrases())
+    assert 2000 <= len(matches) <= MOST_MATCHES
+    if ours == theirs:
+        scores = Scorer([["a " * 2000]]).score(["a " * 2000], metrics=["METEOR"])
+        assert scores.corpus()["METEOR"] == pytest.approx(1)
+
+
+def test_scorers_run_from_a_read_only_install_with_no_home(tmp_path):
+    (blocked := tmp_path / "file").touch()
+    script = """if True:
+        from numba.core.caching import InTreeCacheLocator
+        InTreeCacheLocator.from_function = classmethod(lambda *_: None)
+        from parascribe.metrics.ids import mix
+        from parascribe.core.files import cache_folder
+        from numpy import uint64
+        print(mix(uint64(0), uint64(0)), any(cache_folder().rglob("*.nbi")))"""
+    kept = {name: value for name, value in os.environ.items() if "CACHE" not in name}
+    home = {"HOME": str(blocked), "USERPROFILE": str(blocked), "LOCALAPPDATA": str(blocked)}
+    printed = subprocess.check_output([sys.executable, "-c", script], env=kept | home, text=True)
+    assert printed.split()[1] == "True"
 
 
 def test_health_counts_each_fault():

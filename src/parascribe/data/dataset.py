@@ -7,7 +7,8 @@ from pathlib import Path
 
 from parascribe.core.errors import ParascribeError, UsageError, some_of
 from parascribe.core.files import digest
-from parascribe.data.formats import Item, read_rows
+from parascribe.data.folder_sets import KnownTexts, read_folder
+from parascribe.data.formats import Item, read_file
 
 log = logging.getLogger("parascribe")
 
@@ -15,10 +16,16 @@ MOST_HELD_OUT = 2_500  # per split: more would cost time and tell us nothing
 _HELD_OUT_FIRST = ("test", "val", "train", "unused", None)
 
 
-def read_dataset(path: str | Path, split: str | None = None) -> list[Item]:
-    """One item per picture (or case), with every text given for it."""
+def read_rows(path: Path, texts: KnownTexts | None = None) -> list[Item]:
+    return read_folder(path, texts) if path.is_dir() else read_file(path)
+
+
+def read_dataset(
+    path: str | Path, split: str | None = None, texts: KnownTexts | None = None
+) -> list[Item]:
+    """One item per picture (or case), with every text given for it. `texts` is for a folder."""
     groups: dict[object, list[Item]] = {}
-    for row in read_rows(Path(path)):
+    for row in read_rows(Path(path), texts):
         groups.setdefault(row.pictures or row.id, []).append(row)
     items = [rows[0] if len(rows) == 1 else _merged(rows) for rows in groups.values()]
     if not items:

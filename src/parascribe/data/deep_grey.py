@@ -41,7 +41,7 @@ def _range_of_floats(image: Image.Image, low: float, high: float) -> tuple[float
     whites = np.array([1.0, *_WHITES])
     lit, above = 0, np.zeros(len(whites))
     for _, values in _strips(image):
-        lit += np.count_nonzero(values)
+        lit += int(np.count_nonzero(values))
         above += [np.count_nonzero(values > white * (1 + _OVERSHOOT)) for white in whites]
     for white in whites[above <= _HIGHLIGHTS * lit][:1]:
         if low >= -_OVERSHOOT * min(white, high) and high >= white / 8:

@@ -97,7 +97,7 @@ class Walk:
 
     def pictures(self, paths: Iterable[str | Path], features: bool = False) -> Iterator[str]:
         """Files as given, and the pictures (or feature files) in folders."""
-        for path in map(os.fspath, paths):
+        for path in (os.fspath(path) for path in paths):
             if self._is_excluded(path, f"/{Path(path).name}"):
                 self.passed_over.append(path)
             elif not Path(path).is_dir():
@@ -138,7 +138,7 @@ class _Globs:
     """Any letter case and either form of an accent match, as on Windows and macOS."""
 
     def __init__(self, globs: Sequence[str]) -> None:
-        names, ends, wholes = [], [], []
+        names, ends, wholes = list[str](), list[str](), list[str]()
         for glob in [globs] if isinstance(globs, str) else globs:
             whole = _plain(os.path.abspath(os.path.expanduser(glob)))  # noqa: PTH100, PTH111
             if "/" not in (glob := _plain(glob).rstrip("/")):

@@ -1,33 +1,36 @@
 """Readers for each data set layout. Each yields one Item per row, in the file's order."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from parascribe.core.errors import ParascribeError, some_of
-from parascribe.core.files import parse_json, read_json, read_text
-from parascribe.data.folders import PICTURE_SUFFIXES, Walk, is_raw, suffix_of
+from parascribe.core.files import parse_json, read_json
+from parascribe.data.folders import PICTURE_SUFFIXES, suffix_of
 from parascribe.data.records import (
     ID_COLUMNS,
     MAX_TEXT_CHARACTERS,
     PICTURE_COLUMNS,
     TEXT_COLUMNS,
     Record,
+    columns_of_kind,
     json_lines,
     read_content,
     table_rows,
 )
+from parascribe.data.workbooks import is_workbook, read_sheets
 
 SPLITS = {
     "train": "train", "training": "train", "restval": "train",
     "val": "val", "valid": "val", "validate": "val", "validation": "val", "dev": "val",
     "test": "test", "testing": "test",
 }  # fmt: skip
+_NO_HEADER = f"found no header with a text column ({some_of(TEXT_COLUMNS, 8)})"
 _PICTURE_NAME = re.compile(rf"\w({'|'.join(map(re.escape, PICTURE_SUFFIXES))})\b", re.IGNORECASE)
 _CAPTION_NUMBER = re.compile(r"(?<=.)#\d++$")
+_LISTED = re.compile(r"""'([^']*)'|"([^"]*)\"""")
 _QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
 
 
@@ -39,9 +42,9 @@ class Item:
     split: str | None = None  # train, val, test, or "unused" if split files leave it out
 
 
-def read_rows(path: Path) -> list[Item]:
-    if path.is_dir():
-        return list(_folder(path))
+def read_file(path: Path) -> list[Item]:
+    if is_workbook(path):
+        return _workbook(path)
     text = read_content(path)
     suffix = path.suffix.lower()
     if suffix in (".json", ".jsonl", ".ndjson") or re.match(r'\s*(\{\s*"|\[\s*\{)', text):
@@ -52,10 +55,20 @@ def read_rows(path: Path) -> list[Item]:
     if any("\t" in line and _picture_and_texts(line) for _, line in lines[:20]):
         return list(_flickr(lines, path))
     if suffix == ".txt" and not _PICTURE_NAME.search(text[:2000]):
-        return [Item(str(n), (_checked(line, f"{path}, line {n}"),)) for n, line in lines]
-    raise ParascribeError(
-        f"{path}: found no header with a text column ({some_of(TEXT_COLUMNS, 8)})"
-    )
+        return [Item(str(n), (checked_text(line, f"{path}, line {n}"),)) for n, line in lines]
+    raise ParascribeError(f"{path}: {_NO_HEADER}")
+
+
+def _workbook(path: Path) -> list[Item]:
+    sheets = {name: table_rows(text, path) for name, text in read_sheets(path).items()}
+    if not (tables := {name: rows for name, rows in sheets.items() if rows}):
+        raise ParascribeError(f"{path}: {_NO_HEADER}")
+    if len(tables) > 1 and not all(name.lower() in SPLITS for name in tables):
+        raise ParascribeError(
+            f"{path}: several sheets hold texts ({some_of(tables)}); "
+            "hide all but one, or call them train, val and test"
+        )
+    return [_item(row, SPLITS.get(name.lower())) for name, rows in tables.items() for row in rows]
 
 
 def plain_id(value: object) -> str:
@@ -64,25 +77,56 @@ def plain_id(value: object) -> str:
 
 
 def _item(record: Record, split: str | None = None) -> Item:
-    if not any(column in record.fields for column in TEXT_COLUMNS):
+    if not (text_columns := columns_of_kind(tuple(record.fields), TEXT_COLUMNS)):
         raise ParascribeError(f"{record.place}: has no text field ({some_of(TEXT_COLUMNS, 8)})")
-    pictures = tuple(plain_id(p) for p in _as_list(record.first(PICTURE_COLUMNS)) if p != "")
+    picture_columns = _picture_columns(record, text_columns)
+    pictures = tuple(name for column in picture_columns for name in _names(record.fields[column]))
     if len(pictures) == 1 and record.fields.get("filename") and record.fields.get("filepath"):
         folder = str(record.fields["filepath"])  # Karpathy: the folder alone
         pictures = (folder if folder.endswith(pictures[0]) else f"{folder}/{pictures[0]}",)
     given = record.first(ID_COLUMNS)
     name = plain_id(given) if given not in (None, "") else "+".join(pictures) or record.place
-    if not pictures and ("image_id" in record.fields or set(record.fields) & set(PICTURE_COLUMNS)):
+    if not pictures and ("image_id" in record.fields or picture_columns):
         pictures = (name,)  # looked up by id; a blank cell ends up counted as missing
-    texts = tuple(_checked(text, record.place) for text in _as_list(record.first(TEXT_COLUMNS)))
+    given_texts = (text for column in text_columns for text in _as_list(record.fields[column]))
+    texts = tuple(checked_text(text, record.place) for text in given_texts)
+    if len(text_columns) > 1:  # not every picture has as many as the table has room for
+        texts = tuple(filter(None, texts))
     return Item(name, texts or ("",), pictures, _split(record) or split)
+
+
+def _picture_columns(record: Record, text_columns: tuple[str, ...]) -> tuple[str, ...]:
+    columns = tuple(record.fields)
+    known = columns_of_kind(columns, PICTURE_COLUMNS)
+    if known or "image_id" in columns:
+        return known
+    if marked := tuple(name for name in columns if name.endswith(("_file_name", "_file_names"))):
+        return marked  # as Hugging Face names them
+    # Under any other heading too, or the pictures would be left out without a word.
+    return tuple(
+        column
+        for column in columns
+        if column not in text_columns
+        and any(
+            suffix_of(name) in PICTURE_SUFFIXES and "://" not in name
+            for name in _names(record.fields[column])
+        )
+    )[:1]
+
+
+def _names(value: Any) -> list[str]:
+    """One name or several. In a table's cell, a list is written as Python or JSON prints it."""
+    if isinstance(value, str) and value.startswith(("['", '["')) and value.endswith("]"):
+        value = [single or double for single, double in _LISTED.findall(value)]
+    names = (name.get("path") if isinstance(name, dict) else name for name in _as_list(value))
+    return [plain_id(name) for name in names if name not in ("", None)]
 
 
 def _as_list(value: Any) -> list[Any]:
     return [] if value is None else value if isinstance(value, list) else [value]
 
 
-def _checked(text: Any, place: str) -> str:
+def checked_text(text: Any, place: str) -> str:
     if isinstance(text, dict):  # one of Karpathy's sentences
         text = text.get("raw", text.get("text"))
     if not isinstance(text, str):
@@ -118,7 +162,7 @@ def _json(text: str, path: Path) -> Iterable[Item]:
     top = Record.of(content, str(path))
     if "annotations" in top.fields:
         return _coco(top)
-    if any(column in top.fields for column in TEXT_COLUMNS):  # JSON Lines of one line
+    if columns_of_kind(tuple(top.fields), TEXT_COLUMNS):  # JSON Lines of one line
         return [_item(top)]
     if "images" in top.fields:  # Karpathy
         return map(_item, _records(top.fields["images"], str(path)))
@@ -175,7 +219,7 @@ def _flickr(lines: list[tuple[int, str]], path: Path) -> Iterator[Item]:
     items = []
     for number, line in lines:
         place = f"{path}, line {number}"
-        cells = _picture_and_texts(_checked(line, place))
+        cells = _picture_and_texts(checked_text(line, place))
         if not 1 <= len(cells) <= 2:
             raise ParascribeError(f"{place}: expected a picture's name, a tab and its text")
         items.append(Item(cells[0], ("".join(cells[1:]),), (cells[0],)))
@@ -186,32 +230,3 @@ def _flickr(lines: list[tuple[int, str]], path: Path) -> Iterator[Item]:
             names = [*listed.split(), *map(str.strip, listed.split("\n"))]
             splits.update(dict.fromkeys(names, SPLITS[name]))
     return _with_splits(items, splits)
-
-
-def _folder(folder: Path) -> Iterator[Item]:
-    """Pictures with photo.txt or photo.jpg.txt beside them, or .txt files alone."""
-    walk = Walk()
-    files = [Path(file) for file in walk.files(folder)]
-    if walk.errors:
-        raise ParascribeError(walk.errors[0])
-    texts = {file.with_suffix(""): file for file in files if file.suffix.lower() == ".txt"}
-    pictures = [file for file in files if walk.is_picture(str(file))]
-    claims = defaultdict(list)
-    for picture in pictures:
-        claims[picture if picture in texts else picture.with_suffix("")].append(picture)
-
-    def item(file: Path, text_file: Path | None) -> Item:
-        name = file.relative_to(folder)
-        text = _checked(read_text(text_file), str(text_file)) if text_file else ""
-        split = SPLITS.get(name.parts[0].lower()) if len(name.parts) > 1 else None
-        return Item(name.as_posix(), (text,), (name.as_posix(),) if pictures else (), split)
-
-    for stem, sharing in claims.items():
-        sharing = [p for p in sharing if not is_raw(p)] or sharing  # a pair is one picture
-        if len(sharing) > 1 and stem in texts:
-            raise ParascribeError(
-                f"{texts[stem]}: could belong to {some_of(p.name for p in sharing)}; "
-                f"name it {sharing[0].name}.txt or so"
-            )
-        yield from (item(picture, texts.get(stem)) for picture in sharing)
-    yield from (item(stem, file) for stem, file in texts.items() if stem not in claims)

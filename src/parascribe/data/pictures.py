@@ -88,6 +88,13 @@ def loader_key(path: Path) -> dict[str, object]:
     return {"loader": LOADER_VERSION if changed else 1}
 
 
+@contextmanager
+def opened(path: str | os.PathLike[str]) -> Iterator[Image.Image]:
+    """The undecoded image, for its metadata. Pillow's errors are the caller's to handle."""
+    with _our_pixel_limit(), _open(path) as file:
+        yield Image.open(file, "r", FORMATS)
+
+
 def name_of(picture: Picture) -> str:
     return os.fspath(picture) if isinstance(picture, str | os.PathLike) else "<picture>"
 

@@ -3,14 +3,16 @@
 import csv
 import io
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from parascribe.core.errors import ParascribeError
 from parascribe.core.files import parse_json, read_text
+from parascribe.data.workbooks import is_workbook, read_sheets
 
 # Where a file has several of a kind, the first listed is used.
 TEXT_COLUMNS = (
@@ -19,12 +21,15 @@ TEXT_COLUMNS = (
 )  # fmt: skip
 PICTURE_COLUMNS = (
     "image", "images", "image_path", "image_file", "image_name", "file_name", "filename", "file",
-    "path", "file_path", "filepath", "picture", "photo", "img",
+    "path", "file_path", "filepath", "picture", "photo", "img", "file_names", "filenames",
+    "image_paths", "image_files", "files", "paths", "pictures", "photos",
 )  # fmt: skip
 ID_COLUMNS = ("image_id", "cocoid", "id")
 MAX_TEXT_CHARACTERS = 20_000
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _HEADER_WITHIN_LINES = 20
+_STRAY_BYTE = re.compile(r"\\u(dc[89a-f][0-9a-f])")
+_NUMBERED = re.compile(r"(\D+?)[_.#]*(\d{1,4})")
 
 
 @dataclass(frozen=True)
@@ -42,13 +47,30 @@ class Record:
         return next((self.fields[name] for name in columns if name in self.fields), None)
 
 
+@lru_cache(maxsize=256)
+def columns_of_kind(columns: tuple[str, ...], kinds: tuple[str, ...]) -> tuple[str, ...]:
+    """Those of the first kind that is present, in order: caption, caption_2, caption_3."""
+    present = [kind for kind in kinds if kind in columns]  # paragraph_1 may be a side note
+    for kind in present or kinds:
+        if same := [name for name in columns if _kind_and_number(name)[0] == kind]:
+            return tuple(sorted(same, key=_kind_and_number))
+    return ()
+
+
+def _kind_and_number(column: str) -> tuple[str, int]:
+    numbered = _NUMBERED.fullmatch(column[:100])
+    return (numbered[1], int(numbered[2])) if numbered else (column, -1)
+
+
 def column_name(header: str) -> str:
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header.strip())
     return re.sub(r"[\s_-]+", "_", spaced).lower()
 
 
 def read_content(path: Path) -> str:
-    """A file's text. An empty file is most likely a failed export, and is refused."""
+    """A file's text, or a workbook's first sheet. An empty one is most likely a failed export."""
+    if is_workbook(path):
+        return next(iter(read_sheets(path).values()))
     if not (text := read_text(path)).strip():
         raise ParascribeError(f"{path}: the file is empty")
     return text
@@ -66,8 +88,11 @@ def table_rows(text: str, path: Path) -> list[Record] | None:
     if found is None:
         return None
     skipped, delimiter, columns = found
-    for name in {*TEXT_COLUMNS, *PICTURE_COLUMNS, *ID_COLUMNS}:
-        if columns.count(name) > 1:
+    for name in columns:
+        if (
+            _has_kind([name], (*TEXT_COLUMNS, *PICTURE_COLUMNS, *ID_COLUMNS))
+            and columns.count(name) > 1
+        ):
             raise ParascribeError(f"{path}: two columns are called {name}")
     records = []
     for number, cells in _cells(text, path, skipped + 1, delimiter):
@@ -78,8 +103,12 @@ def table_rows(text: str, path: Path) -> list[Record] | None:
             )
         if any(cells) and list(map(column_name, cells)) != columns:
             padded = [*cells, *[""] * (len(columns) - len(cells))]
-            records.append(Record(place, dict(zip(columns, map(_unguarded, padded), strict=False))))
+            records.append(Record(place, dict(zip(columns, map(_unescaped, padded), strict=False))))
     return records
+
+
+def _has_kind(columns: Iterable[str], kinds: tuple[str, ...]) -> bool:
+    return any(_kind_and_number(column)[0] in kinds for column in columns)
 
 
 def _inner(cells: list[str], columns: list[str]) -> Iterator[tuple[str, str]]:
@@ -87,8 +116,9 @@ def _inner(cells: list[str], columns: list[str]) -> Iterator[tuple[str, str]]:
     return islice(zip(cells, columns, strict=False), 1, None)
 
 
-def _unguarded(cell: str) -> str:
-    """Remove the apostrophe that keeps a spreadsheet from running a cell as a formula."""
+def _unescaped(cell: str) -> str:
+    """Undo the escapes in our own CSV: of a name's stray bytes, and of a would-be formula."""
+    cell = _STRAY_BYTE.sub(lambda escape: chr(int(escape[1], 16)), cell)
     return cell[1:] if cell.startswith("'") and cell[1:].startswith(FORMULA_STARTS) else cell
 
 
@@ -98,8 +128,8 @@ def _find_header(text: str) -> tuple[int, str, list[str]] | None:
         for delimiter in ",;\t|":
             cells = next(csv.reader([line[:4000]], delimiter=delimiter, skipinitialspace=True), [])
             columns = [column_name(cell) for cell in cells]
-            if set(columns) & set(TEXT_COLUMNS):
-                if set(columns) & {*PICTURE_COLUMNS, *ID_COLUMNS}:
+            if _has_kind(columns, TEXT_COLUMNS):
+                if _has_kind(columns, (*PICTURE_COLUMNS, *ID_COLUMNS)):
                     return number, delimiter, columns
                 lone_column = lone_column or (number, delimiter, columns)
     return lone_column

@@ -1,6 +1,7 @@
 """Faults of text that n-gram scores do not see. Each figure but `words` is a share, 0 to 1."""
 
 import string
+import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -18,6 +19,7 @@ def health(paragraphs: Sequence[str]) -> dict[str, float]:
     dangling  sentences that stop on an article, a conjunction or "of"
     words     the mean length
     """
+    paragraphs = [unicodedata.normalize("NFC", text) for text in paragraphs]
     counts = {text: _faults(text) for text in set(paragraphs)}
     words, trigrams, repeats, sentences, echoes, dangling = map(
         sum, zip(*(counts[text] for text in paragraphs), strict=True)

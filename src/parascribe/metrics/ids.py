@@ -1,14 +1,28 @@
 """Texts as arrays of integer ids, which is what the compiled scorers read."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
+from numba import config, njit
 
-# Compiled once and kept on disk; without the GIL, so that threads can share the work.
-kernel = njit(cache=True, nogil=True)
+from parascribe.core.files import cache_folder
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compiled once and kept on disk; without the GIL, so that threads can share the work."""
+    with suppress(RuntimeError):  # Numba can write neither beside the source nor in a home folder
+        return njit(cache=True, nogil=True)(function)
+    settings: Any = config  # its names are made at import
+    theirs, settings.CACHE_DIR = settings.CACHE_DIR, str(cache_folder() / "numba")
+    try:
+        return njit(cache=True, nogil=True)(function)
+    except RuntimeError:
+        return njit(nogil=True)(function)
+    finally:
+        settings.CACHE_DIR = theirs
 
 
 class Texts(NamedTuple):

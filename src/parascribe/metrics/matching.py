@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from parascribe.core.errors import ParascribeError, some_of
-from parascribe.data.formats import Item, read_rows
+from parascribe.data.dataset import read_rows
+from parascribe.data.formats import Item
 from parascribe.data.locate import Names
 
 Results = str | Path | Mapping[str, str] | Mapping[int, str]

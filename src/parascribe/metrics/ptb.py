@@ -4,6 +4,7 @@ Each caption is tokenised alone, and any line break is a space.
 """
 
 import re
+import unicodedata
 from functools import lru_cache
 
 _DELETED = frozenset(["`", "``", "'", "''", ".", "?", "!", ",", ":", ";", "-", "--", "..."])
@@ -72,7 +73,7 @@ _WHOLE_THEN_FRACTION = re.compile(r"(?<!\S)(\d{1,4}) (\d{1,4}/\d{1,4})(?!\S)")
 def tokenize(caption: str) -> str:
     """The tokens, joined by spaces."""
     if not caption.isascii():
-        caption = caption.translate(_PLAIN_MARKS)
+        caption = unicodedata.normalize("NFC", caption).translate(_PLAIN_MARKS)
     chunks = caption.replace("&amp;", "&").split()
     tokens = list(map(_tokenize_chunk, chunks))
     joined = " ".join(filter(None, tokens))

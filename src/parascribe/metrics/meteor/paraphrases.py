@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from parascribe.core.errors import ParascribeError
 from parascribe.core.files import cache_folder, replacing
 from parascribe.core.progress import log, progress
 from parascribe.metrics.ids import HashTable, find_all, hash_table, kernel, mix
@@ -35,16 +36,25 @@ def paraphrases() -> Paraphrases:
     try:
         return _load(folder)
     except (OSError, ValueError, EOFError):  # absent or damaged
-        for name, array in zip(_PARTS, _compile(data_file("data/paraphrase-en.gz")), strict=True):
+        parts = _compile(data_file("data/paraphrase-en.gz"))
+    try:
+        for name, array in zip(_PARTS, parts, strict=True):
             with replacing(folder / f"{name}.npy") as partial, partial.open("wb") as file:
                 np.save(file, array)
-        return _load(folder)
+    except ParascribeError as error:
+        log.warning("%s, so the table will be prepared again next time", error)
+        return _table(*parts)
+    return _load(folder)
 
 
 def _load(folder: Path) -> Paraphrases:
-    keys, buckets, starts, targets = (
-        np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r")) for name in _PARTS
-    )
+    return _table(*(np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r")) for name in _PARTS))
+
+
+def _table(*parts: np.ndarray) -> Paraphrases:
+    keys, buckets, starts, targets = parts
+    for part in parts:  # as when mapped, or the scorer would be compiled a second time
+        part.flags.writeable = False
     return Paraphrases(
         HashTable(keys, buckets, 65 - (len(buckets) - 1).bit_length()), starts, targets
     )

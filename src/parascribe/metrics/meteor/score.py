@@ -70,6 +70,7 @@ def meteor(statistics: np.ndarray) -> np.ndarray:
 def _measure(
     candidates: Texts, references: Texts, pairs: np.ndarray, words: Words, table: Paraphrases
 ) -> np.ndarray:
+    """Numba's cache of this holds its callees too, and is renewed only when this file changes."""
     statistics = np.zeros((len(pairs), _SIZE))
     is_function = words.is_function
     for pair in range(len(pairs)):
