@@ -145,9 +145,9 @@ class TransformersModel(Describer):
         # Some processors mark the picture's place in the text, and others expect that of us.
         if (place := getattr(self.network.config, "image_token_id", None)) is None:
             return inputs(lead)
-        with suppress(ValueError, TypeError, KeyError):
-            if place in (unmarked := inputs(lead))["input_ids"]:
-                return unmarked
+        with suppress(ValueError):  # it may refuse a text without the mark
+            if place in self.processor(images=images[:1], text=["a"])["input_ids"][0]:
+                return inputs(lead)
         return inputs(self.processor.tokenizer.convert_ids_to_tokens(place) + lead)
 
     def _chat(self, pictures: int, prompt: str | None, opening: str) -> str:
