@@ -26,6 +26,8 @@ def served(tmp_path_factory, trained):
         picture_of(colour).save(folder / f"{colour}.png")
     parascribe.index(folder, folder.parent / "index", trained)
     flags = [
+        "--model",
+        trained,
         "--index",
         folder.parent / "index",
         "--folder",

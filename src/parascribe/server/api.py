@@ -59,6 +59,9 @@ class Described(BaseModel):
     alt_text: str
     unsure: bool
     sentences: list[Sentence]
+    keywords: list[str] = []
+    text: str = Field(default="", description="Large print that was read in the picture.")
+    author: str = Field(default="", description="The model's name and version.")
 
 
 class SearchRequest(BaseModel):

@@ -54,7 +54,7 @@ def _load(
     name: str | None, index_path: Path | None, device: str, precision: str
 ) -> tuple[Describer, Index | None]:
     index = Index(index_path, None, device, precision) if index_path else None
-    model = index.model if index and not name else load(name, device, precision)
+    model = load(name, device, precision)
     if model.reads_features:
         raise UsageError(f"{name}: reads precomputed features, so it cannot serve pictures")
     model.describe(Image.new("RGB", (64, 64)))  # loads the encoder, so the first request need not
