@@ -225,7 +225,8 @@ IN_ADOBE = ImageCms.profileToProfile(PHOTO, SRGB, io.BytesIO(ADOBE))
 def test_a_profile_gives_srgb(format):
     quality = {} if format == "TIFF" else {"quality": 95}
     loaded = load_picture(saved(IN_ADOBE, format, icc_profile=ADOBE, **quality))
-    assert distance(loaded, PHOTO) < 4 < distance(IN_ADOBE, PHOTO) and not loaded.info
+    assert distance(loaded, PHOTO) < 4 < distance(IN_ADOBE, PHOTO)
+    assert "icc_profile" not in loaded.info
 
 
 def test_a_camera_may_name_adobe_rgb_without_its_profile():
@@ -280,6 +281,7 @@ def test_a_sidecars_orientation_replaces_the_files(tmp_path, format, own):
     before = loader_key(path)
     (tmp_path / "a.jpg.xmp").write_text(xmp(6))
     assert distance(load_picture(path), PHOTO) < 6
+    assert load_picture(path, 8).info == {"original_size": PHOTO.size}
     assert (loader_key(path) == before) == (own == 6)
 
 
@@ -314,7 +316,8 @@ def test_white_may_be_zero(kind, white):
 
 def test_turns_an_uncompressed_grey_tiff(tmp_path):
     PHOTO.convert("L").rotate(90, expand=True).save(tmp_path / "a.tif", tiffinfo={274: 6})
-    assert distance(load_picture(tmp_path / "a.tif"), PHOTO.convert("L")) == 0
+    for picture in (tmp_path / "a.tif", Image.open(tmp_path / "a.tif")):
+        assert distance(load_picture(picture), PHOTO.convert("L")) == 0
 
 
 def dng(photo, preview, orientation=1):
@@ -360,6 +363,7 @@ def test_raw_is_upright_from_its_preview_or_from_its_sensor(tmp_path, orientatio
     for picture in (*Walk().pictures([tmp_path]), content):
         assert distance(load_picture(picture, 32), PHOTO.convert("L").resize((32, 32))) < 3
         assert distance(load_picture(picture), PHOTO) < 14
+        assert load_picture(picture, 32).info == {"original_size": PHOTO.size}
     (tmp_path / "a.xmp").write_text(xmp(1))
     assert distance(load_picture(tmp_path / "a.DNG"), lying) < 14
 

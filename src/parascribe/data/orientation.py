@@ -26,8 +26,8 @@ def turned(image: Image.Image, orientation: int) -> Image.Image:
     return image.transpose(_TURNS[orientation]) if orientation in _TURNS else image
 
 
-def unturned(image: Image.Image, orientation: int) -> Image.Image:
-    return turned(image, {6: 8, 8: 6}.get(orientation, orientation))
+def undoing(orientation: int) -> int:
+    return {6: 8, 8: 6}.get(orientation, orientation)
 
 
 def sidecar_orientation(picture: str | Path) -> int | None:

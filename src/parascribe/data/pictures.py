@@ -16,7 +16,7 @@ from parascribe.core.errors import ParascribeError, reason
 from parascribe.data.colour import conversion_to_srgb
 from parascribe.data.deep_grey import in_eight_bits, is_deep
 from parascribe.data.jpeg import with_end_marker
-from parascribe.data.orientation import sidecar_orientation, turned, unturned
+from parascribe.data.orientation import sidecar_orientation, turned, undoing
 from parascribe.data.raw import RawFile, holds_raw
 
 Picture = str | os.PathLike[str] | bytes | Image.Image
@@ -45,14 +45,16 @@ def load_picture(
 ) -> Image.Image:
     """Decode a picture by its content. Squash it to a square of `side`, or fit it in `longest`.
 
-    The result carries none of the file's metadata.
+    The result carries none of the file's metadata. Its `info` has only "original_size": the
+    upright picture's width and height before any scaling.
     """
     size = _Size(side, longest, resample)
     cause: Exception
     try:
         with _our_pixel_limit():
             if isinstance(picture, Image.Image):
-                return _finish(_upright(picture.copy()), size)
+                image = _upright(picture.copy())
+                return _finish(image, size, image.info.get("original_size", image.size))
             name = name_of(picture)
             with _open(picture) as file:
                 decode = _decode_raw if holds_raw(file, name) else _decode
@@ -109,7 +111,7 @@ def _open(picture: str | os.PathLike[str] | bytes) -> BinaryIO:
 
 def _decode(file: BinaryIO, name: str, chosen: int | None, size: _Size) -> Image.Image:
     """`chosen` is an orientation that replaces the file's own."""
-    image = _opened(file, size)
+    image, full = _opened(file, size)
     with _turn_to_decode(image.size), closing(image):  # frees the pixels before the next one's turn
         own = _orientation(image) if chosen else 1  # loading a TIFF forgets it
         try:
@@ -120,20 +122,22 @@ def _decode(file: BinaryIO, name: str, chosen: int | None, size: _Size) -> Image
             if not is_jpeg or (whole := with_end_marker(file.read())) is None:
                 raise
             image.close()
-            image = _opened(io.BytesIO(whole), size)
-        result = _finish(_upright(image), size)
+            image, _ = _opened(io.BytesIO(whole), size)
+        stored = image.size
+        result = _finish(_upright(image), size, full if image.size == stored else full[::-1])
     # Decoders turn a HEIC themselves, so a 1 beside it may mean only that nothing is left to do.
     if not chosen or chosen == own or (chosen == 1 and image.format == "HEIF"):
         return result
-    return turned(unturned(result, own), chosen)
+    return _turned(_turned(result, undoing(own)), chosen)
 
 
-def _opened(file: BinaryIO, size: _Size) -> Image.Image:
+def _opened(file: BinaryIO, size: _Size) -> tuple[Image.Image, tuple[int, int]]:
+    """The undecoded image, and its full size."""
     image = Image.open(file, "r", FORMATS)
-    _check_size(image.size)
+    _check_size(full := image.size)
     if enough := (size.side or size.longest) * 3 // 2:
         image.draft(None, (enough, enough))  # JPEG decodes at 1/2 to 1/8
-    return image
+    return image, full
 
 
 def _decode_raw(file: BinaryIO, name: str, chosen: int | None, size: _Size) -> Image.Image:
@@ -143,7 +147,14 @@ def _decode_raw(file: BinaryIO, name: str, chosen: int | None, size: _Size) -> I
         if (image := raw.preview(enough)) is None:
             with _large_lock:  # LibRaw holds the whole sensor in 16 bits, several times over
                 image = raw.developed(enough)
-        return turned(_finish(image, size), chosen or raw.orientation)
+        return _turned(_finish(image, size, raw.size), chosen or raw.orientation)
+
+
+def _turned(image: Image.Image, orientation: int) -> Image.Image:
+    image = turned(image, orientation)
+    if orientation in (5, 6, 7, 8):
+        image.info["original_size"] = image.info["original_size"][::-1]
+    return image
 
 
 def _check_size(size: tuple[int, int]) -> None:
@@ -170,7 +181,7 @@ def _upright(image: Image.Image) -> Image.Image:
     return image
 
 
-def _finish(image: Image.Image, size: _Size) -> Image.Image:
+def _finish(image: Image.Image, size: _Size, original: tuple[int, int]) -> Image.Image:
     to_srgb = conversion_to_srgb(image)
     if is_deep(image):
         image = in_eight_bits(image)
@@ -185,7 +196,7 @@ def _finish(image: Image.Image, size: _Size) -> Image.Image:
     elif size.longest:
         image.thumbnail((size.longest, size.longest), size.resample)
     image = to_srgb(image) if to_srgb else image.convert("RGB")  # last, on the fewest pixels
-    image.info = {}
+    image.info = {"original_size": original}
     return image
 
 

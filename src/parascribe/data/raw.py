@@ -49,8 +49,10 @@ class RawFile:
             import rawpy
         except ImportError as error:
             raise ParascribeError(f"{name}: {RAW_ADVICE}") from error
+        # By name, LibRaw reads only the parts that it needs; but it takes only Unicode names.
+        by_name = not isinstance(file, io.BytesIO) and name.isprintable()
         try:
-            self._raw: RawPy = rawpy.imread(file)  # by name, LibRaw opens only what is UTF-8
+            self._raw: RawPy = rawpy.imread(name if by_name else file)
         except rawpy.LibRawError as error:
             raise ParascribeError(f"{name}: {_UNUSABLE}") from error
         self._name, sizes = name, self._raw.sizes
