@@ -388,3 +388,13 @@ def test_without_rawpy_one_line_says_what_to_install(tmp_path, monkeypatch, capl
     assert len(caplog.messages) == 1 and "pip install rawpy" in caplog.text
     with pytest.raises(ParascribeError, match=r"a\.dng: camera RAW needs rawpy"):
         load_picture(tmp_path / "a.dng")
+
+
+def test_a_heic_may_name_display_p3_without_its_profile():
+    p3 = [(0.5151, 0.2412, -0.001), (0.292, 0.6922, 0.0419), (0.1571, 0.0666, 0.7841)]
+    wide = ImageCms.profileToProfile(PHOTO, SRGB, io.BytesIO(icc_profile(2.2, p3)))
+    wide.info.clear()
+    named, unnamed = (
+        load_picture(saved(wide, "HEIF", quality=95, color_primaries=code)) for code in (12, 1)
+    )
+    assert distance(named, PHOTO) < distance(unnamed, PHOTO) - 1
