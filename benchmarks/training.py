@@ -80,9 +80,9 @@ class Recomputing(ParagraphModel):
         words = torch.cat([sentence["words"], tokens[:, None]], 1)  # <bos> first
         rows = zip(sentence["row"].tolist(), words.tolist(), strict=True)
         text = TextBatch.of([[*self.done[row], [*so_far[1:], PAD]] for row, so_far in rows])
-        taught = self.network(self.regions[sentence["row"]], text)
+        output = self.network(self.regions[sentence["row"]], text)
         last = text.tokens_by_paragraph.sizes.cumsum(0) - 1
-        return taught.output(taught.features[last]), {**sentence, "words": words}
+        return output.head(output.features[last]), {**sentence, "words": words}
 
 
 def paracnn(settings: dict) -> None:

@@ -73,7 +73,8 @@ def test_two_processes_take_the_step_that_one_would(features, tmp_path, recipe):
             gradients[0].norm() > 0
             and (gradients[0] - gradients[1]).norm() < 1e-3 * gradients[0].norm()
         )
-        critic = [name for name in one if name.startswith("now/critic.input")]
+        critic = [name for name in one if name.startswith("now/critic.gru.weight_ih")]
+        assert bool(critic) == ("twin" in recipe)
         assert all(torch.allclose(one[name], two[name], atol=2e-4) for name in critic)
 
 
@@ -117,17 +118,22 @@ def test_a_killed_worker_loses_only_the_work_since_the_last_checkpoint(features,
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="finds the threads through /proc")
-def test_no_thread_of_the_group_lives_on_to_abort_a_finished_run(tmp_path):
+def test_the_group_waits_long_and_no_thread_of_it_lives_on_to_abort_a_finished_run(tmp_path):
     (script := tmp_path / "script.py").write_text(
         "import atexit, pathlib, torch\n"
         "from parascribe.core.distributed import Distributed\n"
         "tasks = pathlib.Path('/proc/self/task')\n"
         "atexit.register(lambda: print([name.read_text() for name in tasks.glob('*/comm')]))\n"
-        "Distributed('cpu').on_main(lambda: 1)\n"
+        "start = torch.distributed.init_process_group\n"
+        "torch.distributed.init_process_group = lambda **k: print(k['timeout']) or start(**k)\n"
+        "def train(dist):\n"
+        "    dist.backward(dist.shared(torch.nn.Linear(1, 1))(torch.ones(1)))\n"
+        "train(Distributed('cpu'))\n"
         "torch.optim.AdamW([torch.ones(1, requires_grad=True)])\n"
     )
     threads = subprocess.check_output([*TORCHRUN, script], text=True)
     assert "python" in threads and "gloo" not in threads
+    assert "7 days" in threads  # how long a process waits for another
 
 
 def test_two_processes_describe_every_picture_once(run, trained, pictures, tmp_path):

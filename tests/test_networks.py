@@ -2,15 +2,12 @@
 
 import pytest
 import torch
-import torch.nn.functional as F
 from toys import VARIANTS, network, some_paragraphs, some_regions, some_text
 
 from parascribe.data.tokenizer import BOS
 from parascribe.models.batch import Groups, Regions, TextBatch
 from parascribe.models.critic import Critic
-from parascribe.models.layers import Dropout
 from parascribe.models.lstm import LSTM
-from parascribe.models.output import Output
 
 
 def close(ours, theirs, tolerance=1e-5):
@@ -87,65 +84,22 @@ def test_twins_pair_each_word_with_itself():
     assert torch.equal(backward.reversed()[0].targets, text.targets)
 
 
-def test_critic_is_a_bidirectional_gru_on_each_paragraph_alone():
-    torch.manual_seed(0)
+def test_the_critic_scores_each_paragraph_alone():
     critic, rows, sizes = Critic(4, 3), torch.randn(9, 4), [2, 4, 3]
-    gru = torch.nn.GRU(4, 3, bidirectional=True)
-    with torch.no_grad():
-        critic.recurrent.normal_()
-        for side, suffix in enumerate(["l0", "l0_reverse"]):
-            getattr(gru, f"weight_ih_{suffix}").copy_(critic.input.weight.chunk(2)[side])
-            getattr(gru, f"bias_ih_{suffix}").copy_(critic.input.bias.chunk(2)[side])
-            getattr(gru, f"weight_hh_{suffix}").copy_(critic.recurrent[side].T)
-            getattr(gru, f"bias_hh_{suffix}").zero_()
-    expected = torch.cat([critic.score(gru(part)[1].flatten()) for part in rows.split(sizes)])
+    expected = torch.cat([critic.score(critic.gru(p)[1].flatten()) for p in rows.split(sizes)])
     assert close(critic(rows, Groups(torch.tensor(sizes))), expected)
 
 
-def test_lstm_matches_pytorchs_with_its_gradients():
+def test_the_lstms_steps_have_the_states_and_gradients_of_torchs():
     torch.manual_seed(0)
-    ours, sizes = LSTM(3, 4, fixed=2), [2, 5, 1, 5]
+    lstm, sizes, stepped = LSTM(3, 4, fixed=2), [2, 5, 1, 5], []
     rows, first, fixed = (torch.randn(*s, requires_grad=True) for s in [(13, 3), (4, 4), (4, 2)])
-
-    def theirs(weight):  # their gate order; our fourth gate is tanh(x / 2)
-        admit, keep, show, new = weight.chunk(4)
-        return torch.cat([admit, keep, new / 2, show])
-
-    weights = {
-        "weight_ih_l0": theirs(torch.cat([ours.input.weight, ours.fixed.weight], 1)),
-        "weight_hh_l0": theirs(ours.recurrent.weight),
-        "bias_ih_l0": theirs(ours.input.bias),
-        "bias_hh_l0": torch.zeros(16),
-    }
-    no_cell = torch.zeros(1, 4)
-    expected = torch.cat([
-        torch.func.functional_call(
-            torch.nn.LSTM(5, 4), weights,
-            (torch.cat([part, fixed[i].expand(len(part), 2)], 1), (first[i, None], no_cell)),
-        )[0]
-        for i, part in enumerate(rows.split(sizes))
-    ])  # fmt: skip
-    states = ours(rows, Groups(torch.tensor(sizes)), first, fixed)
-    inputs, push = [rows, first, fixed, *ours.parameters()], torch.randn(13, 4)
-    assert close(states, expected)
-    assert all(map(close, *(torch.autograd.grad(s, inputs, push) for s in (states, expected))))
-
-
-def test_blockwise_cross_entropy_matches_pytorchs():
-    torch.manual_seed(0)
-    output, features = Output(5, 9), torch.randn(601, 5, requires_grad=True)
-    targets, weights = torch.randint(2, 9, (601,)), torch.randn(601)
-    losses = (
-        output.nll(features, targets, weights, never=[0, 1]),
-        F.cross_entropy(output(features)[:, 2:], targets - 2, reduction="none") @ weights,
-    )
-    assert close(*losses, 1e-3)
-    gradients = (torch.autograd.grad(loss / 7, [features, *output.parameters()]) for loss in losses)
-    assert all(map(close, *gradients))
-
-
-def test_dropout_keeps_the_mean():
-    torch.manual_seed(0)
-    dropped = Dropout(0.25)(torch.ones(1000, 101))
-    assert (dropped == 0).float().mean() == pytest.approx(0.25, abs=0.01)
-    assert dropped.mean() == pytest.approx(1, abs=0.01)
+    for part, hidden, constant in zip(rows.split(sizes), first, fixed, strict=True):
+        cell = torch.zeros(4)
+        for row in part:
+            hidden, cell = lstm.advance(lstm.input(row) + lstm.fixed(constant), hidden, cell)
+            stepped.append(hidden)
+    both = lstm(rows, Groups(torch.tensor(sizes)), first, fixed), torch.stack(stepped)
+    inputs, push = [rows, first, fixed, *lstm.parameters()], torch.randn(13, 4)
+    assert close(*both)
+    assert all(map(close, *(torch.autograd.grad(states, inputs, push) for states in both)))

@@ -32,6 +32,24 @@ def prepare(features):
     return prepare
 
 
+def test_pags_loss_is_its_papers_equation_16(prepare):
+    """alpha L_XE + (1 - alpha) L_D, worked out one paragraph and one sentence at a time."""
+    objective, batch = prepare("pag-meg", "writer", **{"writer.alpha": 0.3})
+    meg, entropies, distances = objective.target_codes.__self__, [], []
+    for row, example in enumerate(batch.examples):
+        regions, text = batch.regions[torch.tensor([row])], TextBatch.of([example.sentences])
+        logs = objective.network(regions, text).logits.log_softmax(1)
+        logs = logs[range(len(logs)), text.targets].split(text.words.sizes.tolist())
+        entropies += [-sentence.mean() for sentence in logs]
+        predicted = objective.network.codes(regions, len(logs))[0]
+        distances += list((predicted - meg.encode(regions, text)).square().mean(1))
+    loss = objective(batch)["loss"]
+    expected = 0.3 * torch.stack(entropies).mean() + 0.7 * torch.stack(distances).mean()
+    assert torch.isclose(loss, expected, rtol=1e-5)
+    loss.backward()
+    assert gradient_size(meg) == 0 < gradient_size(objective.network.code)
+
+
 def gradient_size(module):
     return sum(float(p.grad.abs().sum()) for p in module.parameters() if p.grad is not None)
 
@@ -108,6 +126,14 @@ def test_cutting_a_sentence_short_does_not_pay():
         [cut, whole, [cut[0][:4]]], [samples[0]] * 3
     )
     assert rewards[1] > max(rewards[0], rewards[2]) + 0.1
+
+
+def test_the_reward_can_count_echoes_and_repeats():
+    samples, text = [sample("The dog runs.")], written("the dog runs. the dog runs dogs")
+    rewards = [
+        Reward({name: 1}, samples, VOCABULARY)([text], samples) for name in ("echo", "repeats")
+    ]
+    assert rewards == [pytest.approx([1 / 2]), pytest.approx([1 / 5])]
 
 
 def test_twin_terms_reach_the_forward_network_alone(prepare):

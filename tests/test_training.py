@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -28,6 +29,8 @@ from parascribe.models.batch import Regions
 from parascribe.training.corpus import Corpus
 from parascribe.training.loop import Loop
 from parascribe.training.recipes import load_recipe, recipe_names
+from parascribe.vision.encoders import PictureEncoder, SentenceEncoder
+from parascribe.vision.spec import EncoderSpec
 
 
 @pytest.fixture
@@ -65,8 +68,8 @@ def test_the_decoder_needs_both_its_code_and_its_picture(trained, pictures, tiny
     regions, text = batch.regions, batch.text
     others = Regions(regions.values.roll(11, 0), regions.mask)
 
-    def loss(taught):
-        return taught.nll(text.targets, torch.ones(len(text.targets)))
+    def loss(output):
+        return output.nll(text.targets, torch.ones(len(text.targets)))
 
     codes = captioner.meg.encode(regions, text)
     assert loss(captioner.meg.decoder(regions, codes.roll(1, 0), text)) > 2 * loss(
@@ -81,15 +84,20 @@ def test_the_decoder_needs_both_its_code_and_its_picture(trained, pictures, tiny
 )
 def test_every_recipe_trains_and_describes(train, features, recipe):
     run = train("run", recipe, epochs=1)
-    description = parascribe.load(run.folder).describe(features / "features/39.npy", sentences=8)
-    assert len(description.sentences) == 8 and "<" not in description.paragraph
+    model, file = parascribe.load(run.folder), features / "features/39.npy"
+    before = model.describe(file, sentences=8)
+    with torch.no_grad():  # the special tokens are now by far the likeliest, yet are not written
+        getattr(model.captioner.network, "decoder", model.captioner.network).output.bias[
+            [0, 1, 3]
+        ] += 9
+    assert len(before.sentences) == 8 and model.describe(file, sentences=8) == before
     assert load_recipe(recipe, {"size": "paper"}).network.width == 512
 
 
 def test_meg_and_a_frozen_decoder_never_change(train):
     run = train("fd", "pag-meg-fd-scst", select="last")
     final = weights(run.folder)
-    meg, captioner = (
+    meg, writer = (
         read_tensors(run.folder / f"checkpoints/{s}.safetensors")[0] for s in ("meg", "writer")
     )
     assert same_weights({k.replace("best/", "meg."): v for k, v in meg.items()}, final, "meg.")
@@ -97,7 +105,7 @@ def test_meg_and_a_frozen_decoder_never_change(train):
         {k.replace("best/", "network."): v for k, v in meg.items()}, final, "network.decoder."
     )
     assert not same_weights(
-        {k.replace("best/", "network."): v for k, v in captioner.items()}, final, "network.code"
+        {k.replace("best/", "network."): v for k, v in writer.items()}, final, "network.code"
     )
     free = weights(train("free").folder)
     assert same_weights(final, free, "meg.") and not same_weights(final, free, "network.decoder.")
@@ -254,38 +262,73 @@ def test_cases_with_several_pictures(run, pictures, tiny, tmp_path):
     assert [row["image_id"] for row in outcome.rows] == ["yellow1", "yellow2"]
 
 
-def test_learns_from_text_alone_unlabelled_pictures_and_another_style(pictures, tiny, tmp_path):
-    (tmp_path / "texts.txt").write_text(
-        "\n".join(paragraph_about(c, n) for c in COLOURS for n in range(6))
+def test_learns_from_text_alone_what_each_picture_shows(tiny, tmp_path, monkeypatch):
+    """The toy towers share no space, so a sentence here gets the vector of its colour's picture."""
+    encoder = PictureEncoder(EncoderSpec.find(tiny["vision.encoder"], 3), "fp32")
+    looks = {c: encoder.encode([picture_of(c).resize((32, 32))])[0, 0] for c in COLOURS}
+    monkeypatch.setenv("PARASCRIBE_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(
+        SentenceEncoder, "encode", lambda _, texts: [looks[t[15:-1]] for t in texts]
     )
-    rows = [
-        f"{colour}{n}.png\tSnapshot {word}"
-        for colour in COLOURS
-        for n in range(8)
-        for word in ("one", "two")
-    ]
-    (tmp_path / "captions.tsv").write_text("\n".join(rows))
-    extra = {
-        "photos": {"path": str(pictures), "compose": True},
-        "captions": {
-            "path": str(tmp_path / "captions.tsv"),
-            "images": str(pictures),
-            "style": "caption",
-            "join_captions": True,
-        },
+    (texts := tmp_path / "texts.txt").write_text(
+        "".join(f"The picture is {c}.\n" for c in [*COLOURS] * 6)
+    )
+    photos = make_pictures(tmp_path / "photos", each=2)  # their own text names no colour
+    for file in photos.glob("*.txt"):
+        file.write_text("Snapshot.")
+    extra = {"photos": {"path": str(photos), "style": "caption", "trusted": False}}
+    settings = tiny | {
+        "extra": extra,
+        "min_steps": 25,
+        "noise": 0,
+        "stages": ["writer"],
+        "copy_decoder": False,
     }
-    run = parascribe.train(
-        tmp_path / "texts.txt", tmp_path / "run", epochs=6, settings={**tiny, "extra": extra}
-    )
+    run = parascribe.train(texts, tmp_path / "run", epochs=6, settings=settings | {"alpha": 1})
     model = parascribe.load(run.folder)
-    assert "snapshot" in model.captioner.tokenizer.ids
-    assert model.describe(picture_of("red", 99)).paragraph.startswith("The picture is")
+    assert (
+        "snapshot" in model.captioner.tokenizer.ids and model.captioner.settings.usual_length == 4
+    )
+    for colour in COLOURS:
+        assert model.describe(picture_of(colour, 99)).paragraph == f"The picture is {colour}."
+
+
+def test_a_finished_run_is_not_fitted_or_written_again(train, tmp_path):
+    file = train("run").folder / "weights.safetensors"
+    first = file.stat().st_ino, file.stat().st_mtime_ns
+    train("run")
+    assert (file.stat().st_ino, file.stat().st_mtime_ns) == first
+    file.unlink()
+    assert weights(train("run").folder)
+    assert load_captioner(train("run", no_echo=True).folder).settings.decoding.no_echo
+
+
+def test_glove_goes_with_a_verifier(pictures, tiny, verifying, tmp_path):
+    words = ["the", "picture", "is", *COLOURS, "fills", "barn"]
+    (glove := tmp_path / "glove.txt").write_text("".join(f"{w} 1 2 {len(w)}\n" for w in words))
+    settings = tiny | verifying | {"glove": glove, "min_steps": 0}
+    captioner = load_captioner(
+        parascribe.train(pictures, tmp_path / "run", epochs=1, settings=settings).folder
+    )
+    assert captioner.meg.decoder.embedding.weight[captioner.tokenizer.ids["red"]].tolist() == [
+        1,
+        2,
+        3,
+    ]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="finds mapped files through /proc")
+def test_a_checkpoint_that_was_read_is_not_left_mapped(train):
+    file = train("run", "paracnn", epochs=1).folder / "checkpoints/writer.safetensors"
+    tensors = read_tensors(file)[0]  # Windows cannot replace a mapped file
+    assert tensors and str(file) not in Path("/proc/self/maps").read_text()
 
 
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
         ({"network.depth": 3}, "network.depth: no such setting"),
+        ({"data.compose": True}, "compose is gone; draft the texts with"),
         ({"epochs": -1}, "epochs: "),
         ({"writer.alpha": 0.5}, "need the meg stage"),
     ],

@@ -10,8 +10,7 @@ from parascribe.data.vocabulary import Vocabulary, WordCounts
 from parascribe.generation.drafting import Candidate
 from parascribe.generation.paragraphs import Length
 from parascribe.models.batch import Groups, Regions, TextBatch
-from parascribe.training.consensus import Consensus
-from parascribe.training.matching import mismatch
+from parascribe.training.objectives import mismatch
 from parascribe.verification.checker import Verified
 from parascribe.verification.discourse import DiscourseStats
 from parascribe.verification.ngrams import NgramFilter
@@ -32,16 +31,6 @@ def test_ngrams_tell_the_new_from_the_heard():
         TextBatch.of([tokens("the cat sits", "the cat runs here")])
     ).tolist()
     assert (heard, mixed) == ([0, 0, 0], [1, 2, 2])
-
-
-def test_consensus_prefers_the_agreed_and_then_the_new():
-    sentences = tokens(
-        "the dog runs", "the dog runs", "the dogs runs", "the cat sits", "the cat sits", "here"
-    )
-    consensus = Consensus(sentences, [0, 1, 2, 0, 1, 2], VOCABULARY)
-    assert consensus.gains().argmax() == 0
-    consensus.take(0)
-    assert consensus.gains().argmax() == 3
 
 
 PEOPLE = Vocabulary.build(

@@ -53,9 +53,8 @@ def reconstruct(
     with _studying(data, model, split, images, features) as study:
         scored = codes.reconstruct(study)
         print(json.dumps(scored.summary()) if as_json else score_table(scored))
-        for item, copy in zip(
-            scored.items[: show * (not as_json)], scored.result.paragraphs, strict=False
-        ):
+        shown = scored.items[: 0 if as_json else show]
+        for item, copy in zip(shown, scored.result.paragraphs, strict=False):
             print(f"\noriginal: {' '.join(item.texts[0].split())}\ncopy:     {copy}")
 
 
@@ -136,9 +135,7 @@ def retrieval(
     from parascribe.experiments.retrieval import measure_retrieval
 
     with _studying(data, model, split, images, features) as study:
-        measured = measure_retrieval(
-            study, gallery or [], size, [Model(name) for name in against or []]
-        )
+        measured = measure_retrieval(study, gallery or [], size, list(map(Model, against or [])))
         print(json.dumps(measured.hit_rates()) if as_json else measured.table())
         if plot:
             measured.plot(plot)

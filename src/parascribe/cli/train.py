@@ -82,9 +82,8 @@ def compare(
     from parascribe.experiments import comparison
 
     flags = {"data.images": images, "data.features": features, "data.join_captions": join_captions}
-    settings = ({} if epochs is None else {"epochs": epochs}) | _settings(
-        assignments, {**flags, "size": size}
-    )
+    settings = {} if epochs is None else {"epochs": epochs}
+    settings |= _settings(assignments, {**flags, "size": size})
     if report := comparison.compare(data, recipes, output, settings):
         print(report)
 
@@ -101,9 +100,8 @@ def recipes(
             about = (BUILT_IN / f"{known}.toml").read_text("utf-8").partition("\n")[0]
             print(f"{known:30}{about.removeprefix('# ')}")
     else:
-        _print_settings(
-            load_recipe(name, _settings([], {"size": size})).model_dump(exclude={"name"}), ""
-        )
+        recipe = load_recipe(name, _settings([], {"size": size}))
+        _print_settings(recipe.model_dump(exclude={"name"}), "")
 
 
 def _print_settings(values: dict[str, Any], prefix: str) -> None:
@@ -117,6 +115,5 @@ def _print_settings(values: dict[str, Any], prefix: str) -> None:
 def _settings(assignments: list[str] | None, flags: dict[str, Any]) -> dict[str, Any]:
     from parascribe.training.recipes import parse_assignments
 
-    return {key: value for key, value in flags.items() if value} | parse_assignments(
-        assignments or []
-    )
+    given = {key: value for key, value in flags.items() if value}
+    return given | parse_assignments(assignments or [])

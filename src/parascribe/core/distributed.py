@@ -5,13 +5,15 @@ shares. Summing the gradients then gives exactly the step that one process would
 """
 
 import atexit
-from collections.abc import Callable, Iterable, Sequence
+import gc
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from datetime import timedelta
 from typing import TypeVar
 
 import torch
 import torch.distributed.nn  # imported once a group exists, it would keep that group alive for ever
-from accelerate import Accelerator
+from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGroupKwargs
 from accelerate.state import is_initialized
 from accelerate.utils import gather_object
 from torch import Tensor, nn
@@ -21,6 +23,9 @@ from parascribe.core.hardware import is_one_of_several, pick_device, pick_precis
 
 T = TypeVar("T")
 R = TypeVar("R")
+# One process may encode or fit for hours while the others wait, and torch allows 10 or 30 minutes.
+# A process that dies needs no timeout: its launcher stops the rest.
+LONGEST_WAIT = timedelta(days=7)
 
 
 class Distributed:
@@ -28,7 +33,13 @@ class Distributed:
         chosen = pick_device(device)
         launched = is_one_of_several()
         # Accelerate's state lasts for the process, and once on a GPU it refuses cpu=True.
-        self.accelerator = Accelerator(cpu=chosen.type == "cpu" and not is_initialized())
+        # Precision is ours to choose, whatever a launcher's settings say.
+        first = {} if is_initialized() else {"cpu": chosen.type == "cpu", "mixed_precision": "no"}
+        sharing = DistributedDataParallelKwargs(
+            find_unused_parameters=True, broadcast_buffers=False
+        )
+        handlers = [InitProcessGroupKwargs(timeout=LONGEST_WAIT), sharing]
+        self.accelerator = Accelerator(device_placement=False, kwargs_handlers=handlers, **first)
         self.device = self.accelerator.device if launched and chosen.type != "cpu" else chosen
         self.rank, self.size = self.accelerator.process_index, self.accelerator.num_processes
         self.precision = pick_precision(precision, self.device)
@@ -57,15 +68,12 @@ class Distributed:
     def sum(self, value: Tensor) -> Tensor:
         return self.accelerator.reduce(value, "sum") if self.size > 1 else value
 
-    def sum_gradients(self, parameters: Iterable[nn.Parameter]) -> None:
-        if self.size > 1:
-            trained = list(parameters)
-            grads = [torch.zeros_like(p) if p.grad is None else p.grad for p in trained]
-            total = self.sum(torch.cat([grad.flatten() for grad in grads]))
-            for parameter, grad in zip(
-                trained, total.split([p.numel() for p in trained]), strict=True
-            ):
-                parameter.grad = grad.view_as(parameter)
+    def shared(self, module: nn.Module) -> nn.Module:
+        """`module`, wrapped so that `backward` sums its gradients over the processes."""
+        return self.accelerator.prepare_model(module) if self.size > 1 else module
+
+    def backward(self, loss: Tensor) -> None:
+        (loss * self.size).backward()  # Accelerate takes the mean of the gradients
 
     def map(self, work: Callable[[Sequence[T]], list[R]], items: Sequence[T]) -> list[R]:
         """Share out `items`, and give every process all the results in order."""
@@ -92,5 +100,6 @@ class Distributed:
 
 def _disband() -> None:
     """Left to the interpreter's shutdown, the process group's threads can abort the process."""
+    gc.collect()  # a wrapped module keeps the group alive
     if torch.distributed.is_initialized():
         torch.distributed.destroy_process_group()

@@ -58,4 +58,39 @@ def model_weights(tensors: Tensors, version: int, recipe: str) -> tuple[dict[str
 def checkpoint(tensors: Tensors, version: int) -> Tensors:
     if version < 2:  # the retrieval adapter is no longer the verifier's, and is fitted afterwards
         tensors = _renamed({n: v for n, v in tensors.items() if not re.search(r"\blens\.", n)})
+        if "now/critic.recurrent" in tensors:
+            tensors = _with_torchs_gru(tensors)
     return tensors
+
+
+def _with_torchs_gru(tensors: Tensors) -> Tensors:
+    """The critic had both directions' weights in three tensors, and no recurrent bias."""
+
+    def split(past: "Tensor", weight: "Tensor", bias: "Tensor", *score: "Tensor") -> list["Tensor"]:
+        sides = zip(weight.chunk(2), past.mT.contiguous(), bias.chunk(2), strict=True)
+        return [*(part for side in sides for part in (*side, 0 * side[2])), *score]
+
+    old = ["recurrent", "input.weight", "input.bias", "score.weight", "score.bias"]
+    parts = ["weight_ih", "weight_hh", "bias_ih", "bias_hh"]
+    new = [f"gru.{part}_l0{side}" for side in ("", "_reverse") for part in parts] + old[3:]
+    weights = split(*(tensors.pop(f"now/critic.{name}") for name in old))
+    tensors |= {f"now/critic.{name}": value for name, value in zip(new, weights, strict=True)}
+    if "critic/0/step" in tensors:  # RMSprop's memory, by the place of each weight
+        for place, value in enumerate(
+            split(*(tensors[f"critic/{n}/square_avg"] for n in range(5)))
+        ):
+            tensors[f"critic/{place}/square_avg"] = value
+            tensors[f"critic/{place}/step"] = tensors["critic/0/step"].clone()
+    return tensors
+
+
+def data_source(settings: Any) -> Any:
+    """Runs and recipe files up to release 0.2 may have the setting `compose`."""
+    if not isinstance(settings, dict):
+        return settings
+    if settings.get("compose"):
+        raise ValueError(
+            "compose is gone; draft the texts with `parascribe describe FOLDER --sidecar txt`, "
+            "and train on those in a new run"
+        )
+    return {name: value for name, value in settings.items() if name != "compose"}

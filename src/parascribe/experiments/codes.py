@@ -58,9 +58,8 @@ def _meg(study: Study) -> MEG:
 
 def _text(study: Study, paragraphs: list[str]) -> TextBatch:
     captioner = study.model.captioner
-    return TextBatch.of(
-        list(map(captioner.tokenizer.encode_paragraph, paragraphs)), captioner.device
-    )
+    encoded = list(map(captioner.tokenizer.encode_paragraph, paragraphs))
+    return TextBatch.of(encoded, captioner.device)
 
 
 def _encoded(study: Study) -> Iterator[tuple[Regions, TextBatch, Tensor]]:
@@ -77,14 +76,11 @@ def reconstruct(study: Study) -> Evaluation:
     for regions, text, codes in _encoded(study):
         network = _Reconstruction(_meg(study), text.sentences.pad(codes))
         lengths = [Length(count, "sentences") for count in text.sentences.sizes.tolist()]
-        written = Decoder(network, tokenizer, as_published(study.model)).write(
-            regions, lengths, [0] * len(lengths)
-        )
+        decoder = Decoder(network, tokenizer, as_published(study.model))
+        written = decoder.write(regions, lengths, [0] * len(lengths))
         copies += [" ".join(map(tokenizer.decode, paragraph)) for paragraph in written]
-    ids = [item.id for item in study.items]
-    return evaluate(
-        dict(zip(ids, copies, strict=True)), {item.id: item.texts[0] for item in study.items}
-    )
+    results = {item.id: copy for item, copy in zip(study.items, copies, strict=True)}
+    return evaluate(results, {item.id: item.texts[0] for item in study.items})
 
 
 @torch.no_grad()
@@ -106,12 +102,8 @@ def similar(study: Study, sentence: str, top: int) -> list[tuple[float, str, str
         raise UsageError("give exactly one sentence")
     own = codes.sentences.index(parts[0]) if parts[0] in codes.sentences else None
     if own is None:  # it has no picture, so it opens a paragraph about the average one
-        pictures = (
-            Regions.stack(part, meg.code.bias.device) for part in batched(study.inputs, BATCH)
-        )
-        first = torch.cat([meg.sentence_rnn.start(regions)[0] for regions in pictures]).mean(
-            0, True
-        )
+        pictures = (Regions.stack(p, meg.code.bias.device) for p in batched(study.inputs, BATCH))
+        first = torch.cat([meg.sentence_rnn.start(some)[0] for some in pictures]).mean(0, True)
         query = meg.codes(first, meg.read_sentences(_text(study, parts))[None])[0, 0].cpu().numpy()
     else:
         query = codes.values[own]

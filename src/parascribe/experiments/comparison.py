@@ -38,10 +38,8 @@ def compare(
 
     Finished entries are skipped, and a stage that two entries share is trained once.
     """
-    output, shared = (
-        Path(output),
-        {"data.path": str(data), "data.test_share": 0.1, **(settings or {})},
-    )
+    output = Path(output)
+    shared = {"data.path": str(data), "data.test_share": 0.1, **(settings or {})}
     plans = {entry: _plan(entry, shared) for entry in entries}
     recipes = [load_recipe(*plan) for plan in plans.values()]  # every mistake, before any training
     if any(recipe.data != recipes[0].data for recipe in recipes):
@@ -103,8 +101,6 @@ def _test(
         seconds += time.perf_counter() - started
     parameters = sum(parameter.numel() for parameter in captioner.network.parameters())
     outcome = Outcome(entry, parameters, len(samples) / seconds, histories, paragraphs)
-    made_from = [stamp, file_digest(folder / WEIGHTS)]
-    write_json(
-        folder / "test.json", {"format": FORMAT_VERSION, "made_from": made_from, **vars(outcome)}
-    )
+    heading = {"format": FORMAT_VERSION, "made_from": [stamp, file_digest(folder / WEIGHTS)]}
+    write_json(folder / "test.json", heading | vars(outcome))
     return outcome

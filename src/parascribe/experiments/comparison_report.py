@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
+from itertools import permutations
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,7 @@ from parascribe.training.curves import History, draw
 from parascribe.training.sources import Sample
 
 SHOWN = ("Bleu_1", "Bleu_4", "METEOR", "ROUGE_L", "CIDEr")
+COSTS = ("weights, M", "training, s", "paragraphs/s")
 SAMPLES_SHOWN = 3
 
 
@@ -46,55 +48,28 @@ def write_report(
     systems = score_systems(Scorer([sample.texts for sample in samples]), outputs)
     groups: dict[str, list[int]] = {}
     for index, system in enumerate(systems):
-        groups.setdefault(re.sub(r"(?<=[:,])seed=\d+,?", "", system.name).rstrip(":,"), []).append(
-            index
-        )
+        name = re.sub(r"(?<=[:,])seed=\d+,?", "", system.name).rstrip(":,")
+        groups.setdefault(name, []).append(index)
     draws = {
         name: {m: np.mean([systems[i].samples[m] for i in group], 0) for m in METRICS}
         for name, group in groups.items()
     }
 
-    rows = [
-        [
-            "",
-            "seeds",
-            *map(title, SHOWN),
-            "repeats, %",
-            "words",
-            "weights, M",
-            "training, s",
-            "paragraphs/s",
-        ]
-    ]
+    rows = [["", "seeds", *map(title, SHOWN), "repeats, %", "words", *COSTS]]
     for name, group in groups.items():
         runs = [outcomes[index] for index in group if index < len(outcomes)]
-        rows.append(
-            [
-                name,
-                str(len(runs) or ""),
-                *_quality([systems[i] for i in group], draws[name]),
-                *_costs(runs),
-            ]
-        )
+        quality = _quality([systems[i] for i in group], draws[name])
+        rows.append([name, str(len(runs) or ""), *quality, *_costs(runs)])
     summary = (
         f"{table(rows)}\n\n{len(samples):,} test pictures. Scores are x 100, the mean over seeds; "
         "± is half of the 95% bootstrap interval over pictures."
     )
-    figures = {
-        "runs": {system.name: system.summary() for system in systems},
-        "p": {
-            name: {
-                other: {m: p_value(draws[name][m] - draws[other][m]) for m in METRICS}
-                for other in draws
-                if other != name
-            }
-            for name in draws
-        },
-    }
-    write_json(output / "comparison.json", figures)
-    firsts = {
-        name: outcomes[group[0]] for name, group in groups.items() if group[0] < len(outcomes)
-    }
+    p_values: dict[str, dict[str, dict[str, float]]] = {name: {} for name in draws}
+    for a, b in permutations(draws, 2):
+        p_values[a][b] = {m: p_value(draws[a][m] - draws[b][m]) for m in METRICS}
+    summaries = {system.name: system.summary() for system in systems}
+    write_json(output / "comparison.json", {"runs": summaries, "p": p_values})
+    firsts = {name: outcomes[i] for name, (i, *_) in groups.items() if i < len(outcomes)}
     _plot(firsts, output / "curves.png")
     sections = [summary, "![Learning curves](curves.png)", *_side_by_side(firsts, samples)]
     write_text(output / "comparison.md", "\n\n".join(sections) + "\n")
@@ -105,9 +80,8 @@ def _quality(systems: Sequence[System], draws: dict[str, np.ndarray]) -> list[st
     cells = []
     for metric in SHOWN:
         low, high = interval(draws[metric])
-        cells.append(
-            f"{100 * np.mean([s.scores[metric] for s in systems]):.1f} ±{50 * (high - low):.1f}"
-        )
+        mean = np.mean([system.scores[metric] for system in systems])
+        cells.append(f"{100 * mean:.1f} ±{50 * (high - low):.1f}")
     repeats, words = (np.mean([s.health[name] for s in systems]) for name in ("repeats", "words"))
     return [*cells, f"{100 * repeats:.0f}", f"{words:.0f}"]
 
@@ -121,10 +95,8 @@ def _costs(runs: Sequence[Outcome]) -> list[str]:
 
 def _side_by_side(outcomes: dict[str, Outcome], samples: Sequence[Sample]) -> list[str]:
     shown = range(min(SAMPLES_SHOWN, len(samples)))
-    rows = [
-        ["", *(samples[i].id for i in shown)],
-        ["reference", *(samples[i].texts[0] for i in shown)],
-    ]
+    rows = [["", *(samples[i].id for i in shown)]]
+    rows.append(["reference", *(samples[i].texts[0] for i in shown)])
     rows += [[name, *(outcome.paragraphs[i] for i in shown)] for name, outcome in outcomes.items()]
     return [table([[escape(" ".join(cell.split()), quote=False) for cell in row] for row in rows])]
 

@@ -27,13 +27,9 @@ class LengthSweep:
 
     def table(self) -> str:
         rows = {"the model's own length": self.predicted}
-        rows |= {
-            f"true {o:+d} words" if o else "true length (oracle)": s
-            for o, s in self.by_offset.items()
-        }
-        cells = [
-            [name, *(f"{100 * scores[m]:.1f}" for m in SHOWN)] for name, scores in rows.items()
-        ]
+        for offset, scores in self.by_offset.items():
+            rows[f"true {offset:+d} words" if offset else "true length (oracle)"] = scores
+        cells = [[name, *(f"{100 * s[m]:.1f}" for m in SHOWN)] for name, s in rows.items()]
         errors = "; ".join(f"{name}: {error:.1f}" for name, error in self.errors.items())
         return (
             f"{table([['', *map(title, SHOWN)], *cells])}\n\nScores are x 100. "
@@ -46,9 +42,8 @@ class LengthSweep:
             for axes, metric in zip(row, SHOWN, strict=True):
                 scores = [100 * scores[metric] for scores in self.by_offset.values()]
                 axes.plot(list(self.by_offset), scores, marker=".", label="true length + offset")
-                axes.axhline(
-                    100 * self.predicted[metric], color="C1", linestyle="--", label="own length"
-                )
+                own = 100 * self.predicted[metric]
+                axes.axhline(own, color="C1", linestyle="--", label="own length")
                 axes.set(title=title(metric), xlabel="offset in words", ylim=(0, None))
             row[0].legend(frameon=False, loc="lower right", fontsize=8)
 
@@ -62,13 +57,9 @@ def sweep_lengths(study: Study) -> LengthSweep:
     own: list[list[Tokens]] = []
     predicted: list[Length] = []
     for part in batched(range(len(truth)), BATCH):
-        regions, seeds = (
-            Regions.stack([study.inputs[i] for i in part], captioner.device),
-            [0] * len(part),
-        )
-        longest += decoder.write(
-            regions, [Length(truth[i] + max(OFFSETS), "words") for i in part], seeds
-        )
+        regions = Regions.stack([study.inputs[i] for i in part], captioner.device)
+        seeds, most = [0] * len(part), [Length(truth[i] + max(OFFSETS), "words") for i in part]
+        longest += decoder.write(regions, most, seeds)
         predicted += (lengths := captioner.lengths(regions, options, seeds))
         own += decoder.write(regions, lengths, seeds)
     scorer = Scorer([item.texts for item in study.items])
@@ -83,10 +74,8 @@ def sweep_lengths(study: Study) -> LengthSweep:
     errors = {"this model's paragraphs": [sum(map(tokenizer.count_words, p)) for p in own]}
     constant = captioner.settings.usual_length or float(np.median(truth))
     if captioner.length is not None and captioner.length.unit == "words":
-        errors["NModel"], constant = (
-            [length.amount for length in predicted],
-            float(captioner.length.median),
-        )
+        errors["NModel"] = [length.amount for length in predicted]
+        constant = float(captioner.length.median)
     errors[f"always {constant:.0f}"] = [round(constant)]
     return LengthSweep(
         {offset: scores(list(map(beginning, longest, truth + offset))) for offset in OFFSETS},

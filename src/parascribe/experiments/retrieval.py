@@ -60,41 +60,25 @@ class Retrieval:
         """For the first few queries: the right picture, and each method's top three."""
         from matplotlib.figure import Figure
 
-        shown = range(min(SAMPLES, len(self.queries)))
-        figure = Figure(
-            figsize=(1.1 * (1 + 3 * len(self.best)), 1.75 * len(shown)), layout="constrained"
-        )
-        for index, strip in zip(
-            shown, figure.subfigures(len(shown), 1, squeeze=False)[:, 0], strict=True
-        ):
-            strip.suptitle(
-                textwrap.shorten(self.queries[index], 170, placeholder=" …"),
-                size=8,
-                parse_math=False,
-            )
+        queries, columns = self.queries[:SAMPLES], 1 + 3 * len(self.best)
+        figure = Figure(figsize=(1.1 * columns, 1.75 * len(queries)), layout="constrained")
+        for index, strip in enumerate(figure.subfigures(len(queries), 1, squeeze=False)[:, 0]):
+            query = textwrap.shorten(queries[index], 170, placeholder=" …")
+            strip.suptitle(query, size=8, parse_math=False)
             cells = [("its own", self.pictures[index])]
-            cells += [
-                (f"{name} {n}", p)
-                for name, best in self.best.items()
-                for n, p in enumerate(best[index], 1)
-            ]
-            for axes, (label, picture) in zip(
-                strip.subplots(1, len(cells), squeeze=False)[0], cells, strict=True
-            ):
+            for name, best in self.best.items():
+                cells += [(f"{name} {n}", picture) for n, picture in enumerate(best[index], 1)]
+            for place, (label, picture) in enumerate(cells, 1):
+                axes = strip.add_subplot(1, columns, place)
                 with suppress(ParascribeError):  # precomputed features have no picture
                     axes.imshow(load_picture(picture, 128))
-                axes.set_title(
-                    label, size=6, color="green" if picture == self.pictures[index] else "black"
-                )
+                axes.set_title(label, size=6, color="green" if picture == cells[0][1] else "black")
                 axes.set_axis_off()
         save(figure, path)
 
 
 def measure_retrieval(
-    study: Study,
-    gallery: Sequence[Path] = (),
-    size: int | None = None,
-    others: Sequence[Model] = (),
+    study: Study, gallery: Sequence[Path], size: int | None, others: Sequence[Model]
 ) -> Retrieval:
     """The gallery is the study's pictures and then those in `gallery`, up to `size` in all.
 
@@ -102,9 +86,8 @@ def measure_retrieval(
     """
     model, queries = study.model, [item.texts[0] for item in study.items]
     own = {Path(picture).resolve() for picture in study.pictures}
-    paths = [
-        p for p in Walk().pictures(gallery, model.reads_features) if Path(p).resolve() not in own
-    ]
+    walked = Walk().pictures(gallery, model.reads_features)
+    paths = [path for path in walked if Path(path).resolve() not in own]
     paths = paths[: max(0, size - len(queries))] if size else paths
     pictures, raw = list(study.pictures), list(study.raw)
     for path, seen in zip(paths, look_with_cache(model, [Case([p]) for p in paths]), strict=True):
@@ -118,7 +101,8 @@ def measure_retrieval(
     # In order of name, as in an index, so that no tie goes in favour of the right picture.
     order, top = sorted(range(len(pictures)), key=pictures.__getitem__), max(CUTOFFS)
     raw, rankings = [raw[i] for i in order], dict[str, list[Ranking]]()
-    if model.encoder is not None and (embedder := _embedder(model)).reads_text:
+    if (encoder := model.encoder) is not None and encoder.family == "siglip":
+        embedder = Embedder(model.folder, str(encoder.device), encoder.precision)
         regions = unit(np.stack([views[0] for views in raw]))
         vectors = torch.from_numpy(embedder.vectors(regions)).half()
         rankings["default"] = [
@@ -126,10 +110,8 @@ def measure_retrieval(
             for query in map(embedder.of_text, track(queries, "Reading the queries", len(queries)))
         ]
     for describer in (model, *others):
-        if (describer.captioner.settings.encoder, describer.captioner.settings.feature_width) != (
-            model.captioner.settings.encoder,
-            model.captioner.settings.feature_width,
-        ):
+        ours, theirs = model.captioner.settings, describer.captioner.settings
+        if (ours.encoder, ours.feature_width) != (theirs.encoder, theirs.feature_width):
             raise ParascribeError(f"{describer.folder}: has another encoder than {model.folder}")
         paragraphs, codes = _describe(describer, raw)
         text = TextRanker(paragraphs)
@@ -145,11 +127,6 @@ def measure_retrieval(
         ranks[name] = np.array([r.index(i) + 1 if i in r else np.inf for i, r in enumerate(found)])
         best[name] = [[pictures[i] for i in row[:3]] for row in found[:SAMPLES]]
     return Retrieval(queries, pictures, ranks, best)
-
-
-def _embedder(model: Model) -> Embedder:
-    assert model.encoder is not None
-    return Embedder(model.folder, str(model.encoder.device), model.encoder.precision)
 
 
 def _describe(model: Model, raw: Sequence[list[np.ndarray]]) -> tuple[list[str], list[np.ndarray]]:

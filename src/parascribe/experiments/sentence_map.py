@@ -59,30 +59,15 @@ def draw_map(study: Study, output: Path) -> None:
         for cluster in np.unique(clusters):
             members = np.flatnonzero(clusters == cluster)
             box = {"facecolor": "white", "alpha": 0.8, "edgecolor": palette[members[0]]}
-            axes.text(
-                *points[members].mean(0),
-                _typical(codes, members),
-                size=8,
-                ha="center",
-                bbox=box,
-                parse_math=False,
-            )
+            place, text = points[members].mean(0), _typical(codes, members)
+            axes.text(*place, text, size=8, ha="center", bbox=box, parse_math=False)
         axes.set_title(f"t-SNE of {count:,} sentence codes, with a typical sentence of each area")
         axes.set_axis_off()
-    rows = zip(
-        *points.astype(float).round(2).T.tolist(),
-        palette,
-        codes.sentences,
-        codes.owners,
-        strict=True,
-    )
-    data = json.dumps([list(rows), list(map(embedded_thumbnail, study.pictures))]).replace(
-        "<", "\\u003c"
-    )
-    write_text(
-        output / "map.html",
-        page("Sentence map", _BODY, f"const [points, pictures] = {data};{_SCRIPT}"),
-    )
+    x, y = points.astype(float).round(2).T.tolist()
+    rows = list(zip(x, y, palette, codes.sentences, codes.owners, strict=True))
+    data = json.dumps([rows, list(map(embedded_thumbnail, study.pictures))]).replace("<", "\\u003c")
+    script = f"const [points, pictures] = {data};{_SCRIPT}"
+    write_text(output / "map.html", page("Sentence map", _BODY, script))
 
 
 def _typical(codes: Codes, members: np.ndarray) -> str:

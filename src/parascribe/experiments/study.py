@@ -44,14 +44,10 @@ class Study:
             split = "test"
             log.info("%s: using the test split", data)
         study = cls(model, [], [], [], [])
-        found = [
-            pair
-            for pair in dataset_cases(data, split, images, features, study.errors)
-            if split_sentences(pair[0].texts[0])
-        ]
-        for (item, case), seen in zip(
-            found, look_with_cache(model, [case for _, case in found]), strict=True
-        ):
+        cases = dataset_cases(data, split, images, features, study.errors)
+        found = [(item, case) for item, case in cases if split_sentences(item.texts[0])]
+        regions = look_with_cache(model, [case for _, case in found])
+        for (item, case), seen in zip(found, regions, strict=True):
             if isinstance(seen, ParascribeError):
                 study.errors.append(str(seen))
             else:

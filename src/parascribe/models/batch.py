@@ -8,12 +8,12 @@ work on words is done on the T real tokens alone.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence
 
 from parascribe.data.tokenizer import BOS, PAD
 
@@ -49,14 +49,6 @@ class Regions:
         return (self.values * self.mask[..., None]).sum(1) / self.mask.sum(1, keepdim=True)
 
 
-class Schedule(NamedTuple):
-    """How a recurrent layer visits groups: longest first, so finished ones drop off the end."""
-
-    order: Tensor  # the groups, longest first
-    alive: list[int]  # how many are still going at each step
-    rows: Tensor  # the rows, step by step
-
-
 @dataclass
 class Groups:
     """How a flat run of rows divides into groups: tokens into sentences, say."""
@@ -82,11 +74,9 @@ class Groups:
         return torch.arange(len(self.owner), device=self.sizes.device) - self.starts[self.owner]
 
     @cached_property
-    def schedule(self) -> Schedule:
-        order = self.sizes.argsort(descending=True, stable=True)
-        alive = self.mask[order].T  # (steps, groups)
-        step, rank = alive.nonzero(as_tuple=True)
-        return Schedule(order, alive.sum(1).tolist(), self.starts[order][rank] + step)
+    def _packed_rows(self) -> PackedSequence:
+        rows = self.pad(torch.arange(len(self.owner), device=self.sizes.device))
+        return pack_padded_sequence(rows, self.sizes.cpu(), batch_first=True, enforce_sorted=False)
 
     @cached_property
     def _slots(self) -> Tensor:
@@ -99,6 +89,13 @@ class Groups:
 
     def unpad(self, padded: Tensor) -> Tensor:
         return padded.flatten(0, 1).index_select(0, self._slots)
+
+    def pack(self, rows: Tensor) -> PackedSequence:
+        """As torch's recurrent layers take them."""
+        return PackedSequence(rows.index_select(0, self._packed_rows.data), *self._packed_rows[1:])
+
+    def unpack(self, packed: PackedSequence) -> Tensor:
+        return packed.data.index_select(0, self._packed_rows.data.argsort())
 
     def windows(self, rows: Tensor, size: int) -> Tensor:
         """Each row after the size - 1 before it in its group (or zeros), with round rows."""

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from parascribe.models.batch import Regions
-from parascribe.models.layers import Dropout, Linear
+from parascribe.models.layers import Linear
 from parascribe.models.settings import Shape
 
 COSINE_SCALE = 8.0
@@ -30,7 +30,7 @@ class WordDetector(nn.Sequential):
 
     def __init__(self, shape: Shape, width: int = 384, dropout: float = 0.35) -> None:
         last = Linear(width, shape.vocabulary)
-        super().__init__(Linear(shape.features, width), nn.GELU(), Dropout(dropout), last)
+        super().__init__(Linear(shape.features, width), nn.GELU(), nn.Dropout(dropout), last)
 
     def forward(self, regions: Regions) -> Tensor:
         """(B, C)"""

@@ -1,7 +1,7 @@
 """What every paragraph model offers, so that training and decoding are each written once."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -9,7 +9,6 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from parascribe.models.batch import Regions, TextBatch
-from parascribe.models.output import Output
 
 # Every tensor in a state has one row per hypothesis, so a decoder can drop and reorder rows.
 State = dict[str, Tensor]
@@ -21,14 +20,14 @@ def select(state: State, rows: Tensor) -> State:
 
 @dataclass
 class ModelOutput:
-    head: Output
+    head: Callable[[Tensor], Tensor]  # from features to logits
     features: Tensor  # (T, H) just before the output layer
     codes: Tensor  # (S, Z) what each sentence was written from
     steering: Tensor | None = None  # (T, C) added to the logits
 
     @property
     def logits(self) -> Tensor:
-        """(T, C). Losses use `nll`, which is faster."""
+        """(T, C)"""
         logits = self.head(self.features)
         return logits if self.steering is None else logits + self.steering
 
@@ -38,8 +37,7 @@ class ModelOutput:
     def nll(
         self, targets: Tensor, weights: Tensor, never: Sequence[int] = (), temperature: float = 1
     ) -> Tensor:
-        if self.steering is None:
-            return self.head.nll(self.features, targets, weights, never, temperature)
+        """The sum over tokens of weight times -log p(target). Ids in `never` are impossible."""
         logits = self.logits.float()
         if never or temperature != 1:
             logits = logits.index_fill(1, targets.new_tensor(never), -torch.inf) / temperature

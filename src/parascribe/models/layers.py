@@ -79,21 +79,3 @@ class Attention(nn.Module):
             )
         read = read.transpose(1, 2).flatten(2)
         return self.output(groups.unpad(read) if groups else read[:, 0])
-
-
-class Dropout(nn.Module):
-    """nn.Dropout spends more time on random numbers than a CPU-sized layer does on its sums.
-
-    This one cuts each 64-bit draw into eight bytes, so the rate is exact to 1/256.
-    """
-
-    def __init__(self, rate: float) -> None:
-        super().__init__()
-        self.dropped = round(rate * 256)
-
-    def forward(self, x: Tensor) -> Tensor:
-        if not (self.training and self.dropped):
-            return x
-        draws = torch.empty(x.numel() // 8 + 1, dtype=torch.long, device=x.device)
-        noise = draws.random_(-(2**63), None).view(torch.uint8)[: x.numel()].view(x.shape)
-        return x * (noise >= self.dropped).to(x.dtype).mul_(256 / (256 - self.dropped))

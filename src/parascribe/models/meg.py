@@ -5,9 +5,8 @@ from torch import Tensor, nn
 
 from parascribe.models.batch import Groups, Regions, TextBatch
 from parascribe.models.interface import ModelOutput, State
-from parascribe.models.layers import AttentionPool, Dropout, Linear
+from parascribe.models.layers import AttentionPool, Linear
 from parascribe.models.lstm import LSTM
-from parascribe.models.output import Output
 from parascribe.models.settings import NetworkSettings, Shape
 
 
@@ -39,8 +38,8 @@ class SentenceDecoder(nn.Module):
         self.first = Linear(shape.features, width)
         self.lstm = LSTM(settings.embedding, width, fixed=width)
         self.hidden = Linear(width, width)
-        self.output = Output(width, shape.vocabulary)
-        self.dropout = Dropout(settings.dropout)
+        self.output = Linear(width, shape.vocabulary)
+        self.dropout = nn.Dropout(settings.dropout)
 
     def forward(self, regions: Regions, codes: Tensor, text: TextBatch) -> ModelOutput:
         keys = self.pool.keys(regions.values)

@@ -12,8 +12,7 @@ from torch import Tensor, nn
 
 from parascribe.models.batch import Groups, Regions, TextBatch
 from parascribe.models.interface import ModelOutput, ParagraphModel, State
-from parascribe.models.layers import Attention, Dropout, Linear
-from parascribe.models.output import Output
+from parascribe.models.layers import Attention, Linear
 from parascribe.models.settings import NetworkSettings, Shape
 from parascribe.models.stacks import ConvStack, RecurrentStack, Stack, TransformerStack
 
@@ -36,15 +35,16 @@ class ParaCNN(ParagraphModel):
         )
         self.words = _word_stack(settings)
         self.hidden = Linear(width, width)
-        self.output = Output(width, shape.vocabulary)
-        self.dropout = Dropout(settings.dropout)
+        self.output = Linear(width, shape.vocabulary)
+        self.dropout = nn.Dropout(settings.dropout)
 
     def forward(self, regions: Regions, text: TextBatch) -> ModelOutput:
         picture, seen = self._look(regions)
         sentences = text.sentences
         words = self._embed(text.inputs)  # (T, W)
         context = self._pool(words, text).roll(1, 0) * (sentences.place > 0)[:, None]  # (S, W)
-        topics = self.topics(self._topic_input(context, sentences.spread(picture)), sentences)
+        inputs = self._topic_input(context, sentences.spread(picture))
+        topics = self.topics(inputs, sentences, {}, sentences)
         rows = torch.cat([words, text.words.spread(topics).to(words.dtype)], -1)
         features = self._features(self.words(rows, text.words, seen, text.tokens_by_paragraph))
         return ModelOutput(self.output, features, topics)

@@ -10,7 +10,7 @@ from torch.nn.utils.parametrizations import weight_norm
 
 from parascribe.models.batch import Groups
 from parascribe.models.interface import State
-from parascribe.models.layers import Attention, Dropout, Linear
+from parascribe.models.layers import Attention, Linear
 from parascribe.models.lstm import LSTM
 from parascribe.models.settings import NetworkSettings
 
@@ -21,13 +21,7 @@ class Stack(nn.Module, ABC):
         self.visual = nn.ModuleDict()  # attention to the regions, by layer
 
     @abstractmethod
-    def forward(
-        self,
-        rows: Tensor,
-        groups: Groups,
-        seen: State | None = None,
-        pictures: Groups | None = None,
-    ) -> Tensor:
+    def forward(self, rows: Tensor, groups: Groups, seen: State, pictures: Groups) -> Tensor:
         """Causal within each group. `pictures` groups the same rows by the picture `seen`."""
 
     @abstractmethod
@@ -43,8 +37,7 @@ class Stack(nn.Module, ABC):
         seen = {f"seen{layer}": block.memory(regions) for layer, block in self.visual.items()}  # type: ignore[operator]
         return {**seen, "seen": mask[:, None]} if seen else {}
 
-    def _attend(self, layer: int, x: Tensor, seen: State | None, pictures: Groups | None) -> Tensor:
-        assert seen is not None
+    def _attend(self, layer: int, x: Tensor, seen: State, pictures: Groups | None) -> Tensor:
         return self.visual[str(layer)](x, pictures, seen[f"seen{layer}"], seen["seen"])
 
 
@@ -52,11 +45,7 @@ class ConvStack(Stack):
     """Gated residual blocks. A convolution is one matrix product over each row's window."""
 
     def __init__(
-        self,
-        settings: NetworkSettings,
-        inputs: int,
-        layers: int,
-        attends_after: tuple[int, ...] = (),
+        self, settings: NetworkSettings, inputs: int, layers: int, attends: tuple[int, ...] = ()
     ) -> None:
         super().__init__()
         width, self.kernel = settings.width, settings.kernel
@@ -65,31 +54,22 @@ class ConvStack(Stack):
         for size in self.widths:
             linear = Linear(self.kernel * size, 2 * width)
             # The scale at which a gated block keeps its input's variance (Gehring et al., 2017).
-            nn.init.normal_(
-                linear.weight, std=math.sqrt(4 * (1 - settings.dropout) / linear.in_features)
-            )
+            variance = 4 * (1 - settings.dropout) / linear.in_features
+            nn.init.normal_(linear.weight, std=math.sqrt(variance))
             self.convolutions.append(weight_norm(linear))
         self.narrow = Linear(inputs, width) if inputs != width else nn.Identity()
-        self.visual.update({str(i): Attention(width, 1) for i in attends_after if i < layers})
-        self.dropout = Dropout(settings.dropout)
+        self.visual.update({str(i): Attention(width, 1) for i in attends if i < layers})
+        self.dropout = nn.Dropout(settings.dropout)
 
-    def forward(
-        self,
-        rows: Tensor,
-        groups: Groups,
-        seen: State | None = None,
-        pictures: Groups | None = None,
-    ) -> Tensor:
+    def forward(self, rows: Tensor, groups: Groups, seen: State, pictures: Groups) -> Tensor:
         for layer in range(len(self.widths)):
             window = groups.windows(self.dropout(rows), self.kernel)
             rows = self._block(layer, rows, window, seen, pictures)
         return rows
 
     def start(self, like: Tensor) -> State:
-        return {
-            f"past{layer}": like.new_zeros(len(like), (self.kernel - 1) * size)
-            for layer, size in enumerate(self.widths)
-        }
+        sizes = ((self.kernel - 1) * width for width in self.widths)
+        return {f"past{layer}": like.new_zeros(len(like), size) for layer, size in enumerate(sizes)}
 
     def step(self, rows: Tensor, state: State) -> tuple[Tensor, State]:
         caches = {}
@@ -100,7 +80,7 @@ class ConvStack(Stack):
         return rows, caches
 
     def _block(
-        self, layer: int, rows: Tensor, window: Tensor, seen: State | None, pictures: Groups | None
+        self, layer: int, rows: Tensor, window: Tensor, seen: State, pictures: Groups | None
     ) -> Tensor:
         gated = F.glu(self.convolutions[layer](window))[: len(rows)]
         if str(layer) in self.visual:
@@ -112,15 +92,9 @@ class RecurrentStack(Stack):
     def __init__(self, settings: NetworkSettings, inputs: int) -> None:
         super().__init__()
         self.lstm = LSTM(inputs, settings.width)
-        self.dropout = Dropout(settings.dropout)
+        self.dropout = nn.Dropout(settings.dropout)
 
-    def forward(
-        self,
-        rows: Tensor,
-        groups: Groups,
-        seen: State | None = None,
-        pictures: Groups | None = None,
-    ) -> Tensor:
+    def forward(self, rows: Tensor, groups: Groups, seen: State, pictures: Groups) -> Tensor:
         return self.lstm(self.dropout(rows), groups)
 
     def start(self, like: Tensor) -> State:
@@ -144,15 +118,9 @@ class TransformerStack(Stack):
             for _ in self.layers
         )
         self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(3 * len(self.layers) + 1))
-        self.dropout = Dropout(settings.dropout)
+        self.dropout = nn.Dropout(settings.dropout)
 
-    def forward(
-        self,
-        rows: Tensor,
-        groups: Groups,
-        seen: State | None = None,
-        pictures: Groups | None = None,
-    ) -> Tensor:
+    def forward(self, rows: Tensor, groups: Groups, seen: State, pictures: Groups) -> Tensor:
         x = self.dropout(_positioned(rows, groups.place))
         longest = groups.mask.shape[1]
         earlier = torch.ones(1, longest, longest, dtype=torch.bool, device=rows.device).tril()
@@ -175,7 +143,7 @@ class TransformerStack(Stack):
             x = self._rest(layer, x + attention(normed, None, memory, None), state, None)
         return self.norms[-1](x), caches
 
-    def _rest(self, layer: int, x: Tensor, seen: State | None, pictures: Groups | None) -> Tensor:
+    def _rest(self, layer: int, x: Tensor, seen: State, pictures: Groups | None) -> Tensor:
         x = x + self.dropout(self._attend(layer, self.norms[3 * layer + 1](x), seen, pictures))
         return x + self.dropout(self.feed[layer](self.norms[3 * layer + 2](x)))
 

@@ -65,12 +65,7 @@ def fit_confidence_model(captioner: Captioner, corpus: Corpus, verdicts: Verdict
 
 
 def _joined(parts: list[ConfidenceFeatures]) -> ConfidenceFeatures:
-    texts = [part.text for part in parts]
-    text = TextBatch(
-        torch.cat([text.targets for text in texts]),
-        Groups(torch.cat([text.words.sizes for text in texts])),
-        Groups(torch.cat([text.sentences.sizes for text in texts])),
-    )
-    return ConfidenceFeatures(
-        text, torch.cat([p.words for p in parts]), torch.cat([p.sentences for p in parts])
-    )
+    columns = [(p.text.targets, p.text.words.sizes, p.words, p.sentences) for p in parts]
+    targets, sizes, words, sentences = map(torch.cat, zip(*columns, strict=True))
+    text = TextBatch(targets, Groups(sizes), Groups(sizes.new_tensor([len(sizes)])))
+    return ConfidenceFeatures(text, words, sentences)

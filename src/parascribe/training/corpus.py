@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -20,15 +21,14 @@ from parascribe.data.tokenizer import EOS, FIRST_WORD, Tokenizer
 from parascribe.data.vocabulary import Vocabulary, WordCounts
 from parascribe.models.batch import Regions, TextBatch
 from parascribe.models.length import Unit
-from parascribe.training.compose import compose
 from parascribe.training.settings import Recipe
 from parascribe.training.sources import Sample, SampleReader
 from parascribe.training.text_to_regions import TextToRegions, pairs_among
-from parascribe.vision.imported import FeatureFile
 from parascribe.vision.space import RegionSpace, centred, mean_direction, shaken
 
 MOST_FOR_A_MEAN = 5_000
 MOST_EXAMPLES = 6_000
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,15 +81,15 @@ class Corpus:
             self.feature_width,
             *([[piece.strip() for piece in self.tokenizer.pieces]] if self.parent else []),
         )
-        samples = compose(samples, self.space, self.sentence_vectors, self.tokenizer)
         examples = self._examples(samples)
         self.train = [example for example in examples if example.sample.split == "train"]
         # With a single picture there is nothing to hold out.
         self.val = [e for e in examples if e.sample.split == "val"] or self.train[:100]
 
-    def drawn_from(self, sources: Sequence[str]) -> list[Example]:
+    def drawn_from(self, sources: Sequence[str], main_style: bool = False) -> list[Example]:
         """The training examples of these data sets, or with none named, of all."""
-        return [e for e in self.train if not sources or e.sample.source in sources]
+        examples = [e for e in self.train if not sources or e.sample.source in sources]
+        return self.in_main_style(examples) if main_style else examples
 
     def in_main_style(self, examples: Sequence[Example]) -> list[Example]:
         main = [e for e in examples if self._style(e.sample) == 0]
@@ -123,8 +123,8 @@ class Corpus:
 
     @cached_property
     def _text_centre(self) -> np.ndarray:
-        files = [file for sample in self._training for file in sample.sentence_files]
-        return mean_direction((file.load() for file in _spread(files)), by_region=False)
+        files = spread([f for s in self._training for f in s.sentence_files], MOST_FOR_A_MEAN)
+        return mean_direction((file.load() for file in files), by_region=False)
 
     @cached_property
     def _text_to_regions(self) -> TextToRegions:
@@ -155,7 +155,8 @@ class Corpus:
             return None
         files = [file for sample in self._training for file in sample.files]
         if files:
-            centre = mean_direction((f.load() for f in _spread(files)), by_region=bool(self.spec))
+            some = (file.load() for file in spread(files, MOST_FOR_A_MEAN))
+            centre = mean_direction(some, by_region=bool(self.spec))
             # One picture is not all noise.
             return centre * np.float32(len(files) / (len(files) + 1))
         bundled = load_captioner(BUNDLED)  # it knows what the mean everyday photo looks like
@@ -184,24 +185,13 @@ class Corpus:
                 sentences = split_sentences(text)
                 if text not in sample.texts[:place]:
                     encoded = map(self.tokenizer.encode, sentences[: settings.max_sentences])
-                    ids = [
-                        i
-                        for sentence in encoded
-                        for i in (*sentence[: settings.max_sentence_tokens], EOS)
-                    ]
-                    sizes = count_words(text), len(sentences)
-                    examples.append(
-                        Example(
-                            sample, len(examples), first_sentence, np.array(ids, np.int32), *sizes
-                        )
-                    )
+                    cut = [[*ids[: settings.max_sentence_tokens], EOS] for ids in encoded]
+                    parts = np.concatenate(cut).astype(np.int32), count_words(text), len(sentences)
+                    examples.append(Example(sample, len(examples), first_sentence, *parts))
                 first_sentence += len(sentences)
         return examples
 
 
-def some(examples: Sequence[Example]) -> Sequence[Example]:
-    return examples[:: len(examples) // MOST_EXAMPLES + 1]
-
-
-def _spread(files: list[FeatureFile]) -> list[FeatureFile]:
-    return files[:: len(files) // MOST_FOR_A_MEAN + 1]
+def spread(items: Sequence[T], most: int = MOST_EXAMPLES) -> Sequence[T]:
+    """At most so many, evenly through the list."""
+    return items[:: len(items) // most + 1]

@@ -14,11 +14,9 @@ def plot_stages(histories: Mapping[str, History], path: Path) -> None:
     with panels(path, len(histories)) as row:
         for axes, (stage, history) in zip(row, histories.items(), strict=True):
             trained = next((n for n in ("reward", "cross_entropy") if n in history[-1]), "loss")
-            validated = (
-                "val_reward" if stage == "scst" and "val_reward" in history[-1] else "val_loss"
-            )
+            has_reward = stage == "scst" and "val_reward" in history[-1]
             draw(axes, history, trained, label="training")
-            draw(axes, history, validated, label="validation")
+            draw(axes, history, "val_reward" if has_reward else "val_loss", label="validation")
             axes.set(title=stage, ylabel=trained.replace("_", "-"))
             axes.legend(frameon=False)
 

@@ -9,11 +9,10 @@ from torch import Tensor
 
 from parascribe.core.distributed import Distributed
 from parascribe.core.streams import batched
-from parascribe.data.text import split_sentences
 from parascribe.data.tokenizer import Tokenizer
 from parascribe.models.batch import TextBatch
 from parascribe.models.detector import VECTOR_LENGTH, Grounding
-from parascribe.training.corpus import Batch, Corpus, Example, some
+from parascribe.training.corpus import Batch, Corpus, Example, spread
 from parascribe.training.objectives import Figures, Objective
 
 RIDGE = 2.0
@@ -21,7 +20,7 @@ RIDGE = 2.0
 
 class Mentions:
     def __init__(self, tokenizer: Tokenizer, dist: Distributed) -> None:
-        self.dist, self.forms = (dist, torch.tensor(tokenizer.forms, device=dist.device))
+        self.dist, self.forms = dist, torch.tensor(tokenizer.forms, device=dist.device)
         self.is_content = self.forms.new_tensor(tokenizer.is_content)
 
     def __call__(self, text: TextBatch) -> Tensor:
@@ -32,7 +31,7 @@ class Mentions:
 
     def usual(self, examples: Sequence[Example]) -> Tensor:
         """(C,) the logit of each word's plain frequency."""
-        texts = TextBatch.of([example.sentences for example in some(examples)], self.dist.device)
+        texts = TextBatch.of([example.sentences for example in spread(examples)], self.dist.device)
         return self(texts).mean(0).logit(1e-4)
 
     def loss(self, logits: Tensor, text: TextBatch) -> Tensor:
@@ -43,14 +42,17 @@ class Mentions:
 class Detection(Objective):
     network: Grounding
 
-    @torch.no_grad()
     def __init__(self, network: Grounding, dist: Distributed, corpus: Corpus) -> None:
         super().__init__(network, dist)
-        self.mentions = Mentions(corpus.tokenizer, dist)
+        self.corpus, self.mentions = corpus, Mentions(corpus.tokenizer, dist)
+
+    @torch.no_grad()
+    def begin(self) -> None:
+        network, corpus = self.network, self.corpus
         network.is_content.copy_(self.mentions.is_content)
         network.usual.copy_(self.mentions.usual(corpus.in_main_style(corpus.train)))
         new = ~network.vectors.any(1)  # a model that is being fine-tuned knows the others
-        vectors = VECTOR_LENGTH * word_vectors(corpus).to(dist.device)
+        vectors = VECTOR_LENGTH * word_vectors(corpus).to(self.dist.device)
         network.vectors[new, : vectors.shape[1]] = vectors[new]
 
     def forward(self, batch: Batch) -> Figures:
@@ -60,16 +62,8 @@ class Detection(Objective):
 def word_vectors(corpus: Corpus) -> Tensor:
     """(C, D) what each word adds to a sentence's vector, by ridge regression. This is a better
     guide to pictures than the vector of the word alone."""
-    files = {
-        sentence: file
-        for sample in dict.fromkeys(example.sample for example in corpus.train)
-        if sample.sentence_files
-        for sentence, file in zip(
-            (s for text in sample.texts for s in split_sentences(text)),
-            sample.sentence_files,
-            strict=True,
-        )
-    }
+    samples = dict.fromkeys(e.sample for e in corpus.train if e.sample.sentence_files)
+    files = dict(pair for s in samples for pair in zip(s.sentences, s.sentence_files, strict=True))
     size = len(corpus.tokenizer)
     together, totals = RIDGE * torch.eye(size), torch.zeros(size, corpus.feature_width)
     for sentences in batched(files, 2048):

@@ -1,8 +1,9 @@
-"""Starting from a trained model instead of from scratch."""
+"""Starting from a trained model, or from word vectors, instead of from scratch."""
 
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from parascribe.captioners.captioner import Captioner
@@ -35,11 +36,8 @@ def fixed_by(parent: Captioner) -> dict[str, Any]:
     fixed = {f"network.{k}": v for k, v in settings.network.model_dump(exclude={"dropout"}).items()}
     fixed |= {"vision.centre": parent.space.centre is not None, "writer.copy_decoder": False}
     if encoder is not None:
-        fixed |= {
-            "vision.encoder": encoder.name,
-            "vision.revision": encoder.revision,
-            "vision.grid": encoder.grid,
-        }
+        chosen = {"encoder": encoder.name, "revision": encoder.revision, "grid": encoder.grid}
+        fixed |= {f"vision.{name}": value for name, value in chosen.items()}
     return fixed
 
 
@@ -57,3 +55,13 @@ def inherit(captioner: Captioner, parent: Captioner) -> None:
         if name.endswith("learnt.3.weight"):
             ours[name].zero_()
         ours[name][: len(value)] = value  # the vocabulary has grown at its end
+
+
+@torch.no_grad()
+def start_from_word_vectors(captioner: Captioner, vectors: dict[str, np.ndarray]) -> None:
+    """In the network and MEG. The verifier's embeddings have widths of their own."""
+    known = {i: vectors[word] for word, i in captioner.tokenizer.ids.items() if word in vectors}
+    table = torch.from_numpy(np.stack(list(known.values())))
+    for name, module in captioner.named_modules():
+        if isinstance(module, torch.nn.Embedding) and name.startswith(("network.", "meg.")):
+            module.weight.mul_(table.std())[list(known)] = table

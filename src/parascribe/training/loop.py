@@ -31,9 +31,7 @@ class Job:
     objective: Objective
     settings: Stage
     examples: Sequence[Example]
-    score_decoded: Callable[[], dict[str, float]] | None = (
-        None  # decodes and scores the validation set
-    )
+    score_decoded: Callable[[], dict[str, float]]  # of the paragraphs written for validation
 
 
 def seed_of(*parts: object) -> int:
@@ -44,7 +42,7 @@ class Loop:
     def __init__(self, job: Job, corpus: Corpus, file: Path, origin: str) -> None:
         self.job, self.corpus, self.file = job, corpus, file
         self.dist, self.settings = job.objective.dist, job.settings
-        self.parameters = list(job.objective.trained_parameters())
+        self.parameters = [p for p in job.objective.parameters() if p.requires_grad]
         self.optimizer = _optimizer(self.parameters, job.settings)
         self.optimizers = {job.settings.optimizer: self.optimizer, **job.objective.own_optimizers()}
         self.position = Position(origin)
@@ -52,8 +50,11 @@ class Loop:
         saved = read_position(file)
         if saved is not None and saved.origin == origin:
             self.position, self.best = saved, restore(file, job.objective, self.optimizers)
-        elif saved is not None:
-            log.info("%s: starting again, since the stage that it builds on has changed", job.name)
+        else:
+            if saved is not None:
+                log.info("%s: starting again, since the stage it builds on has changed", job.name)
+            job.objective.begin()
+        self.shared = self.dist.shared(job.objective)
         self._saved_at = self._timed_at = time.monotonic()
 
     def run(self, after_epoch: Callable[[], None]) -> Position:
@@ -78,7 +79,7 @@ class Loop:
                 self._close_epoch()
                 after_epoch()
         self.job.objective.network.load_state_dict(self.best)
-        self.job.objective.eval().finish()
+        self.job.objective.eval()
         return position
 
     def batches(self, epoch: int) -> list[list[Example]]:
@@ -102,18 +103,15 @@ class Loop:
         position, dist, objective = self.position, self.dist, self.job.objective
         seed = seed_of(self.corpus.recipe.seed, self.job.name, position.epoch, position.step)
         torch.manual_seed(seed + dist.rank)
-        batch = self.corpus.batch(
-            dist.share_of_batch(examples), seed, dist.device, self.settings.noise
-        )
+        ours = dist.share_of_batch(examples)
+        batch = self.corpus.batch(ours, seed, dist.device, self.settings.noise)
         objective.train(objective.uses_dropout)
         with dist.autocast():
-            figures = objective(batch)
+            figures = self.shared(batch)
         self.optimizer.zero_grad()
-        dist.accelerator.backward(figures["loss"])
-        dist.sum_gradients(self.parameters)
-        if not torch.nn.utils.clip_grad_norm_(
-            self.parameters, self.settings.gradient_norm, foreach=True
-        ).isfinite():
+        dist.backward(figures["loss"])
+        most = self.settings.gradient_norm
+        if not torch.nn.utils.clip_grad_norm_(self.parameters, most, foreach=True).isfinite():
             raise ParascribeError(
                 f"{self.job.name}: training diverged in epoch {position.epoch + 1}; "
                 f"run again with a lower {self.job.name}.learning_rate"
@@ -134,12 +132,10 @@ class Loop:
             for part in batched(examples, VALIDATION_BATCH):
                 batch = self.corpus.batch(dist.share_of_batch(part), 0, dist.device)
                 total += len(part) * float(dist.sum(objective.validate(batch)))
-            decoded = self.job.score_decoded and self.settings.select not in ("loss", "last")
-            scores = self.job.score_decoded() if self.job.score_decoded and decoded else {}
-        return {
-            f"val_{name}": value
-            for name, value in {"loss": total / len(examples), **scores}.items()
-        }
+            decoded = self.settings.select not in ("loss", "last")
+            scores = self.job.score_decoded() if decoded else {}
+        figures = {"loss": total / len(examples), **scores}
+        return {f"val_{name}": value for name, value in figures.items()}
 
     def _finished(self) -> bool:
         position, patience = self.position, self.settings.patience
@@ -148,26 +144,24 @@ class Loop:
 
     def _close_epoch(self) -> None:
         position = self.position
-        row = {
-            name: total / position.step for name, total in position.sums.items()
-        } | self.validate()
+        row = {name: total / position.step for name, total in position.sums.items()}
+        row |= self.validate()
         shown = ", ".join(f"{name} {value:.4g}" for name, value in row.items())
         log.info("%s epoch %d/%d: %s", self.job.name, position.epoch, self.settings.epochs, shown)
         self._count_time()
         position.history.append({"epoch": position.epoch, "seconds": position.seconds, **row})
         position.step, position.sums, position.criterion = 0, {}, self.settings.select
-        if position.best_epoch is None or self._merit(position.history[-1]) > self._merit(
-            self._best_row()
-        ):
+        if position.best_epoch is None or self._latest_is_best():
             weights = self.job.objective.network.state_dict()
             self.best = {name: value.detach().clone() for name, value in weights.items()}
             position.best_epoch = position.epoch
         self._save()
 
     def _best_row(self) -> dict[str, float]:
-        return next(
-            row for row in self.position.history if row["epoch"] == self.position.best_epoch
-        )
+        return next(r for r in self.position.history if r["epoch"] == self.position.best_epoch)
+
+    def _latest_is_best(self) -> bool:
+        return self._merit(self.position.history[-1]) > self._merit(self._best_row())
 
     def _merit(self, row: dict[str, float]) -> float:
         select = self.settings.select
@@ -183,7 +177,7 @@ class Loop:
             network.load_state_dict(weights)
             if weights is self.best or not position.step:
                 row.update(self.validate())
-        if not position.step and self._merit(position.history[-1]) > self._merit(self._best_row()):
+        if not position.step and self._latest_is_best():
             self.best, position.best_epoch = latest, position.epoch
         position.criterion = self.settings.select
         self._save()

@@ -1,21 +1,21 @@
 """What each stage of training minimises."""
 
-from collections.abc import Iterable
 from typing import ClassVar
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from parascribe.core.distributed import Distributed
-from parascribe.models.batch import TextBatch
+from parascribe.models.batch import Groups, TextBatch
 from parascribe.models.interface import ModelOutput
 from parascribe.models.length import LengthModel
 from parascribe.models.meg import MEG
 from parascribe.training.corpus import Batch
-from parascribe.training.matching import mismatch
 
 Figures = dict[str, Tensor]  # "loss", and anything worth logging: each our part of a mean
+SHARPNESS = 40.0  # of the scores in `mismatch`
 
 
 class Objective(nn.Module):
@@ -35,11 +35,8 @@ class Objective(nn.Module):
         """Our part of the batch's validation loss."""
         return self(batch)["loss"]
 
-    def trained_parameters(self) -> Iterable[nn.Parameter]:
-        return (parameter for parameter in self.parameters() if parameter.requires_grad)
-
-    def finish(self) -> None:
-        """Last touches to the best weights."""
+    def begin(self) -> None:
+        """Set the first weights. A stage that resumes does not call it."""
 
     def own_optimizers(self) -> dict[str, torch.optim.Optimizer]:
         """Any that `forward` steps by itself, so that checkpoints can hold them."""
@@ -65,6 +62,16 @@ class CrossEntropy(Objective):
         return self.dist.mean(total, len(sizes if self.by_sentence else text.targets))
 
 
+def mismatch(dist: Distributed, codes: Tensor, sentences: Groups, pictures: Tensor) -> Tensor:
+    """Our addition to the PaG paper. Reconstruction alone groups MEG's codes by a sentence's form,
+    so each paragraph must also pick its own picture out of the batch, by the score that search
+    uses. `codes` (S, Z) are the paragraphs', and `pictures` (B, M, Z) their pictures' own."""
+    with torch.autocast(codes.device.type, enabled=False):
+        cosines = F.normalize(pictures.float(), dim=-1) @ F.normalize(codes.float()).T  # (B, M, S)
+        scores = SHARPNESS * sentences.mean(cosines.amax(1).T)
+        return dist.mean(-scores.log_softmax(1).diagonal())
+
+
 class MatchedAutoencoding(CrossEntropy):
     """MEG's loss, with a term that makes each code tell which picture it is about."""
 
@@ -77,10 +84,8 @@ class MatchedAutoencoding(CrossEntropy):
 
     def forward(self, batch: Batch) -> Figures:
         meg, text, regions = self.network, batch.text, batch.regions
-        read, first = (
-            text.sentences.pad(meg.read_sentences(text)),
-            meg.sentence_rnn.start(regions)[0],
-        )
+        read = text.sentences.pad(meg.read_sentences(text))
+        first = meg.sentence_rnn.start(regions)[0]
         own = text.sentences.unpad(meg.codes(first, read))
         entropy = self.entropy(meg.decoder(regions, own, text), text)
         # Read beside another picture, or a code could match its own by copying it.
@@ -107,9 +112,8 @@ class CodeDistance(CrossEntropy):
         distance = self.dist.mean((output.codes.float() - targets.float()).square())
         loss = self.alpha * entropy + (1 - self.alpha) * distance
         if self.match:
-            loss += self.match * mismatch(
-                self.dist, targets, sentences, sentences.pad(output.codes)
-            )
+            predicted = sentences.pad(output.codes)
+            loss += self.match * mismatch(self.dist, targets, sentences, predicted)
         return {"loss": loss, "cross_entropy": entropy, "code_distance": distance}
 
 

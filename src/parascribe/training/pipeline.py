@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from parascribe.captioners.folders import MODEL_FILES
 from parascribe.captioners.storage import save_captioner
 from parascribe.core.distributed import Distributed
 from parascribe.core.files import digest, locked, reading, write_bytes
@@ -50,17 +51,11 @@ def train(
     `settings` changes the recipe, as in {"network.width": 384}. A stage that one of the runs in
     `borrow_from` has already trained, with the same data and settings, is copied from there.
     """
-    given = {
-        "epochs": epochs,
-        "data.path": data,
-        "data.images": images,
-        "data.features": features,
-        "start_from": start_from,
-    }
-    changes = {key: value for key, value in given.items() if value is not None} | dict(
-        settings or {}
-    )
-    folder = RunFolder(Path(output))
+    given: dict[str, Any] = {"data.path": data, "data.images": images, "data.features": features}
+    given |= {"epochs": epochs, "start_from": start_from}
+    changes = {key: value for key, value in given.items() if value is not None}
+    changes |= settings or {}
+    folder, parent = RunFolder(Path(output)), None
     if start := changes.get("start_from") or (recipe and load_recipe(recipe, changes).start_from):
         parent = load_parent(str(start), folder.path)
         changes = fixed_by(parent) | changes
@@ -70,20 +65,24 @@ def train(
     dist = Distributed(chosen.device, chosen.precision)
     with ExitStack() as stack, torch.random.fork_rng([]):
         dist.on_main(lambda: stack.enter_context(locked(folder.path / ".lock", folder.path)))
-        start_model = load_parent(chosen.start_from, folder.path) if chosen.start_from else None
-        corpus = Corpus(chosen, dist, start_model)
-        record = RunRecord(recipe=chosen, changes=changes, data=corpus.fingerprint)
+        if chosen.start_from:
+            parent = parent or load_parent(chosen.start_from, folder.path)
+        corpus = Corpus(chosen, dist, parent)
+        made = folder.saved.finished if folder.saved and folder.saved.recipe == chosen else ""
+        record = RunRecord(recipe=chosen, changes=changes, data=corpus.fingerprint, finished=made)
         dist.on_main(lambda: folder.begin(record))
-        dist.on_main(lambda: keep_parent(start_model, folder.path))
-        log.info(
-            "Training %s on %s texts, validating on %s; %s words known",
-            chosen.name,
-            *(f"{len(part):,}" for part in (corpus.train, corpus.val, corpus.tokenizer)),
-        )
+        dist.on_main(lambda: keep_parent(parent, folder.path))
+        sizes = (f"{len(part):,}" for part in (corpus.train, corpus.val, corpus.tokenizer))
+        log.info("Training %s on %s texts, validating on %s; %s words known", chosen.name, *sizes)
         stages = Stages(corpus, dist)
         positions = _run_stages(stages, folder, record, borrow_from)
-        dist.on_main(stages.finish)
-        dist.on_main(lambda: save_captioner(stages.captioner, folder.path, chosen.half_weights))
+        verdicts = [list(own.items()) for own in (stages.verdicts or {}).values()]
+        stamp = digest(verdicts, list(map(vars, positions.values())))
+        is_whole = all((folder.path / name).exists() for name in MODEL_FILES)
+        if dist.on_main(lambda: stamp != made or not is_whole):
+            stages.finish()
+            dist.on_main(lambda: save_captioner(stages.captioner, folder.path, chosen.half_weights))
+            dist.on_main(lambda: folder.write(record.model_copy(update={"finished": stamp})))
     return Run(folder.path, chosen, positions, corpus.reader.unusable_pictures)
 
 
@@ -101,9 +100,8 @@ def _run_stages(
 
     for name in record.recipe.stages_in_order:
         dist.on_main(lambda: _borrow(name, stages, folder, record, others))  # noqa: B023
-        origin = digest(
-            [(positions[p].origin, positions[p].best_epoch) for p in stages.builds_on(name)]
-        )
+        bases = [positions[base] for base in stages.builds_on(name)]
+        origin = digest([(base.origin, base.best_epoch) for base in bases])
         loop = Loop(stages.job(name), stages.corpus, folder.checkpoint(name), origin)
         positions[name] = loop.position
         loop.run(report)

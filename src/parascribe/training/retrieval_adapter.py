@@ -8,7 +8,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from parascribe.models.retrieval_adapter import TOPICS, RetrievalAdapter
-from parascribe.training.fitting import k_means
+from parascribe.training.corpus import spread
+from parascribe.training.k_means import k_means
 from parascribe.training.sources import Sample
 from parascribe.training.text_to_regions import FEWEST_PAIRS, pairs_among
 from parascribe.vision.imported import FeatureFile
@@ -19,7 +20,7 @@ SHRINKAGE = 0.3
 
 def fit_adapter(adapter: RetrievalAdapter, samples: Sequence[Sample]) -> None:
     files = [file for sample in samples for file in sample.sentence_files]
-    adapter.topics.copy_(k_means(_unit(files[:: len(files) // MOST_SENTENCES + 1])[:, 0], TOPICS))
+    adapter.topics.copy_(k_means(_unit(spread(files, MOST_SENTENCES))[:, 0], TOPICS))
     pairs = pairs_among(samples)
     if len(pairs) < FEWEST_PAIRS:
         return

@@ -20,13 +20,14 @@ from parascribe.training.curves import plot_stages
 from parascribe.training.recipes import DEFAULT_RECIPE, load_recipe, spelled_out, with_changes
 from parascribe.training.settings import Recipe
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class RunRecord(Settings):
     recipe: Recipe
     changes: dict[str, Any]
     data: str
+    finished: str = ""  # a hash of all that the finished model was made from
 
 
 class RunFolder:
@@ -44,12 +45,9 @@ class RunFolder:
         saved, changes = self.saved, spelled_out(changes)
         if saved is None:
             return load_recipe(name or DEFAULT_RECIPE, changes), changes
-        changes = {
-            key: value for key, value in saved.changes.items() if key not in changes
-        } | changes
-        recipe = (
-            load_recipe(name, changes) if name else with_changes(saved.recipe.model_dump(), changes)
-        )
+        changes = {k: value for k, value in saved.changes.items() if k not in changes} | changes
+        stored = saved.recipe.model_dump()
+        recipe = load_recipe(name, changes) if name else with_changes(stored, changes)
         ours, theirs = _identity(recipe), _identity(saved.recipe)
         for key in ours:
             if ours[key] != theirs[key]:
@@ -59,9 +57,12 @@ class RunFolder:
     def begin(self, record: RunRecord) -> None:
         if self.saved is not None and self.saved.data != record.data:
             self._refuse("it was trained on other pictures or text")
-        write_json(self.path / "run.json", {"format": FORMAT_VERSION, **record.model_dump()})
+        self.write(record)
         for leftover in self.path.rglob(f".*{PARTIAL_SUFFIX}"):
             leftover.unlink()
+
+    def write(self, record: RunRecord) -> None:
+        write_json(self.path / "run.json", {"format": FORMAT_VERSION, **record.model_dump()})
 
     def report(self, positions: Mapping[str, Position], plot: bool) -> None:
         histories = {stage: position.history for stage, position in positions.items()}

@@ -37,9 +37,8 @@ class SelfCritical(Objective):
             clean_endings=False,
         )
         self.greedy = captioner.decoder(plain)
-        self.sampler = captioner.decoder(
-            plain.changed({"method": "sample", "temperature": settings.temperature})
-        )
+        sampling = plain.changed({"method": "sample", "temperature": settings.temperature})
+        self.sampler = captioner.decoder(sampling)
 
     def forward(self, batch: Batch) -> Figures:
         copies = self.settings.samples
@@ -63,9 +62,8 @@ class SelfCritical(Objective):
         """Minus advantage times log-probability, per token; <eos> counts and nothing after it."""
         text = TextBatch.of(paragraphs, self.dist.device)
         weights = text.tokens_by_paragraph.spread(regions.values.new_tensor(advantages))
-        total = self.network(regions, text).nll(
-            text.targets, weights, NEVER_WRITTEN, self.settings.temperature
-        )
+        output = self.network(regions, text)
+        total = output.nll(text.targets, weights, NEVER_WRITTEN, self.settings.temperature)
         return self.dist.mean(total, len(weights))
 
     def _roll_out(

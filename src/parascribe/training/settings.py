@@ -4,6 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from parascribe.core import migrations
 from parascribe.generation.options import DecodingOptions
 from parascribe.metrics.names import METRICS
 from parascribe.models.settings import NetworkSettings, Settings
@@ -21,7 +22,6 @@ class Source(Settings):
     images: str = ""
     features: str = ""  # precomputed, in place of pictures
     text_only: bool = False
-    compose: bool = False  # a folder of unlabelled pictures, to be given borrowed sentences
     join_captions: bool = False
     resplit: bool = False
     split_seed: int = Field(default=0, ge=0)
@@ -31,6 +31,8 @@ class Source(Settings):
     trusted: bool = True  # false for model-labelled text, which should not teach the verifier
     adds_words: bool = True  # to the vocabulary
     share: float = Field(default=1.0, ge=0, le=100)  # how much of it an epoch sees
+
+    _migrate = model_validator(mode="before")(migrations.data_source)
 
 
 class TextSettings(Settings):
@@ -86,7 +88,7 @@ class LengthStage(Stage):
 
 
 class DecodedStage(Stage):
-    """A stage whose result can be judged by the paragraphs that it writes."""
+    """A stage whose result can be scored by the paragraphs that it writes."""
 
     @classmethod
     def other_criteria(cls) -> tuple[str, ...]:
@@ -173,8 +175,6 @@ class Recipe(Settings):
             raise ValueError("writer.copy_decoder and writer.alpha below 1 need the meg stage")
         if self.network.kind != "pag" and ("meg" in self.stages or writer.freeze_decoder):
             raise ValueError("the meg stage and writer.freeze_decoder are for PaG only")
-        if "length" not in self.stages and not self.decoding.has_length:
-            raise ValueError("without the length stage, set decoding.words or decoding.sentences")
         if "verifier" in self.stages and not self.data.trusted:
             raise ValueError("the verifier needs the main data set to be trusted")
         if self.verifier.verdicts and "verifier" not in self.stages:

@@ -10,7 +10,6 @@ from parascribe.core.distributed import Distributed
 from parascribe.core.errors import ParascribeError, UsageError, some_of
 from parascribe.core.progress import log, track
 from parascribe.data.dataset import read_dataset, report_left_out, with_seeded_split
-from parascribe.data.folders import Walk
 from parascribe.data.formats import Item
 from parascribe.data.locate import PictureFinder
 from parascribe.data.text import join_captions, split_sentences
@@ -31,6 +30,10 @@ class Sample:
     source: str
     split: str
     sentence_files: tuple[FeatureFile, ...] = ()  # one for each sentence, where they are needed
+
+    @property
+    def sentences(self) -> list[str]:
+        return [sentence for text in self.texts for sentence in split_sentences(text)]
 
     @property
     def text_only(self) -> bool:
@@ -63,18 +66,23 @@ class SampleReader:
         samples = []
         for name, source in self.recipe.sources.items():
             wanted = [item for item in items[name] if item.split in splits]
-            paired = self._with_pictures(name, source, [item for item in wanted if item.pictures])
-            alone = [
-                Sample(i.id, i.texts, (), name, str(i.split)) for i in wanted if not i.pictures
+            files = self._files(source, [item for item in wanted if item.pictures])
+            usable = [
+                Sample(i.id, i.texts, tuple(files[p] for p in i.pictures), name, str(i.split))
+                for i in wanted
+                if all(picture in files for picture in i.pictures)
             ]
+            paired = [sample for sample in usable if sample.files]
+            if not paired and any(item.pictures for item in wanted):
+                raise ParascribeError(f"{source.path}: has no entry whose pictures can all be used")
             samples += self._with_sentences(paired) if reads_text and source.trusted else paired
-            samples += self._with_sentences(alone)
+            samples += self._with_sentences([sample for sample in usable if sample.text_only])
         return samples
 
     def _items(self, name: str, source: Source) -> list[Item]:
         if not source.path:
             raise UsageError(f"the recipe needs a data set called {name}: give --add {name}=PATH")
-        items = _unlabelled(Path(source.path)) if source.compose else _labelled(source)
+        items = _labelled(source)
         if source.text_only:
             items = [replace(item, pictures=()) for item in items]
         if source.resplit:
@@ -87,20 +95,10 @@ class SampleReader:
             )
         return items
 
-    def _with_pictures(self, name: str, source: Source, items: list[Item]) -> list[Sample]:
+    def _files(self, source: Source, items: list[Item]) -> dict[str, FeatureFile]:
         if not items:
-            return []
-        files = self._imported(source, items) if source.features else self._encoded(source, items)
-        samples = [
-            Sample(
-                item.id, item.texts, tuple(files[p] for p in item.pictures), name, str(item.split)
-            )
-            for item in items
-            if all(picture in files for picture in item.pictures)
-        ]
-        if not samples:
-            raise ParascribeError(f"{source.path}: has no entry whose pictures can all be used")
-        return samples
+            return {}
+        return self._imported(source, items) if source.features else self._encoded(source, items)
 
     def _imported(self, source: Source, items: list[Item]) -> dict[str, FeatureFile]:
         found = _located(source, items, index_features(Path(source.features)).find_all)
@@ -115,12 +113,8 @@ class SampleReader:
         found = _located(source, items, finder.find_all)
         assert self.spec is not None
         encoder = PictureEncoder(self.spec, self.dist.precision, self.dist.device)
-        files = {}
-        for name, result in zip(
-            found,
-            self.dist.map(partial(cache_pictures, encoder), list(found.values())),
-            strict=True,
-        ):
+        files, results = {}, self.dist.map(partial(cache_pictures, encoder), list(found.values()))
+        for name, result in zip(found, results, strict=True):
             if isinstance(result, ParascribeError):
                 log.warning("%s; left out", result)
                 self.unusable_pictures += 1
@@ -129,7 +123,7 @@ class SampleReader:
         return files
 
     def _with_sentences(self, samples: list[Sample]) -> list[Sample]:
-        texts = [[s for text in sample.texts for s in split_sentences(text)] for sample in samples]
+        texts = [sample.sentences for sample in samples]
         files = iter(self.sentence_files([sentence for text in texts for sentence in text]))
         return [
             replace(sample, sentence_files=tuple(next(files) for _ in text))
@@ -151,22 +145,12 @@ def _labelled(source: Source) -> list[Item]:
         texts = tuple(text for text in item.texts if split_sentences(text))
         empty += [item.id] * (len(item.texts) - len(texts))
         if texts:
-            items.append(
-                replace(item, texts=(join_captions(texts),) if source.join_captions else texts)
-            )
+            texts = (join_captions(texts),) if source.join_captions else texts
+            items.append(replace(item, texts=texts))
     if not items:
         raise ParascribeError(f"{source.path}: has no text for any picture ({some_of(empty, 3)})")
     report_left_out(source.path, "empty or missing texts", empty)
     return items
-
-
-def _unlabelled(folder: Path) -> list[Item]:
-    if not folder.is_dir():
-        raise ParascribeError(f"{folder}: no such folder")
-    names = [Path(path).relative_to(folder).as_posix() for path in Walk().pictures([folder])]
-    if not names:
-        raise ParascribeError(f"{folder}: has no pictures")
-    return [Item(name, (), (name,)) for name in names]
 
 
 def _located(

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -11,12 +10,14 @@ from parascribe.captioners.captioner import Captioner, CaptionerSettings
 from parascribe.core.distributed import Distributed
 from parascribe.core.streams import batched
 from parascribe.data.tokenizer import Tokens
+from parascribe.metrics.health import health
+from parascribe.metrics.scorer import Scorer
 from parascribe.models.batch import Regions
 from parascribe.models.pag import PaG
 from parascribe.training.confidence import fit_confidence_model, usable_verdicts
 from parascribe.training.corpus import Corpus
 from parascribe.training.detection import Detection
-from parascribe.training.inherit import inherit
+from parascribe.training.inherit import inherit, start_from_word_vectors
 from parascribe.training.loop import VALIDATION_BATCH, Job, seed_of
 from parascribe.training.objectives import (
     CodeDistance,
@@ -26,13 +27,12 @@ from parascribe.training.objectives import (
     Objective,
 )
 from parascribe.training.retrieval_adapter import fit_adapter
+from parascribe.training.reward import Reward
+from parascribe.training.scst import SelfCritical
 from parascribe.training.settings import StageName
 from parascribe.training.sources import Sample
 from parascribe.training.twin import Twin
 from parascribe.training.verification import Verification
-
-if TYPE_CHECKING:
-    from parascribe.training.reward import Reward
 
 
 class Stages:
@@ -40,25 +40,29 @@ class Stages:
         self.corpus, self.dist, self.recipe = corpus, dist, corpus.recipe
         self.verdicts = usable_verdicts(corpus) if self.recipe.verifier.verdicts else None
         self.captioner = self._new_captioner().to(dist.device).eval()
+        self.objectives: dict[StageName, Objective] = {}
 
     def job(self, name: StageName) -> Job:
         """Call in order: each stage starts from what the earlier ones left in `self.captioner`."""
         torch.manual_seed(seed_of(self.recipe.seed, name))
-        job: Job = getattr(self, f"_{name}")()
-        if sources := job.settings.sources:
-            job.examples = [e for e in job.examples if e.sample.source in sources]
-        return job
+        settings = getattr(self.recipe, name)
+        examples = self.corpus.drawn_from(settings.sources, main_style=name in ("length", "scst"))
+        objective = self.objectives[name] = getattr(self, f"_{name}")()
+        return Job(name, objective, settings, examples, self._score_validation)
 
     def finish(self) -> None:
         """Fit what depends on the finished networks."""
-        if self.captioner.discourse is not None:
-            examples = self.corpus.in_main_style(self.corpus.train)
-            self.captioner.discourse.learn((e.sentences for e in examples), self.corpus.tokenizer)
-        if self.captioner.adapter is not None:
-            examples = self.corpus.drawn_from(self.recipe.verifier.lens_from)
-            fit_adapter(self.captioner.adapter, list(dict.fromkeys(e.sample for e in examples)))
+        captioner, corpus = self.captioner, self.corpus
+        if isinstance(verification := self.objectives.get("verifier"), Verification):
+            verification.calibrate()  # in every process, since they share the encoding
+        if not self.dist.is_main or captioner.discourse is None or captioner.adapter is None:
+            return
+        examples = corpus.in_main_style(corpus.train)
+        captioner.discourse.learn((e.sentences for e in examples), corpus.tokenizer)
+        examples = corpus.drawn_from(self.recipe.verifier.lens_from)
+        fit_adapter(captioner.adapter, list(dict.fromkeys(e.sample for e in examples)))
         if self.verdicts:
-            fit_confidence_model(self.captioner, self.corpus, self.verdicts)
+            fit_confidence_model(captioner, corpus, self.verdicts)
 
     def builds_on(self, name: StageName) -> list[StageName]:
         needs: dict[StageName, list[StageName]] = {
@@ -73,6 +77,8 @@ class Stages:
         if corpus.word_vectors:
             width = len(next(iter(corpus.word_vectors.values())))
             network = network.model_copy(update={"embedding": width})
+        predicts = "length" in recipe.stages
+        is_fixed = not predicts and recipe.decoding.has_length
         settings = CaptionerSettings(
             recipe=recipe.name,
             encoder=corpus.spec,
@@ -80,7 +86,8 @@ class Stages:
             styles=corpus.styles,
             network=network,
             has_meg="meg" in recipe.stages,
-            length_unit=recipe.length.unit if "length" in recipe.stages else None,
+            length_unit=None if is_fixed else recipe.length.unit,
+            usual_length=None if is_fixed or predicts else max(1, round(self._median_length())),
             length_width=recipe.length.hidden,
             ood_prompts=len(recipe.verifier.strangers) if "verifier" in recipe.stages else None,
             has_confidence_model=bool(self.verdicts),
@@ -89,101 +96,73 @@ class Stages:
         torch.manual_seed(recipe.seed)
         captioner = Captioner(settings, corpus.tokenizer, corpus.space.centre)
         if corpus.word_vectors:
-            self._start_from_word_vectors(captioner, corpus.word_vectors)
+            start_from_word_vectors(captioner, corpus.word_vectors)
         if corpus.parent is not None:
             inherit(captioner, corpus.parent)
         return captioner
 
-    @torch.no_grad()
-    def _start_from_word_vectors(
-        self, captioner: Captioner, vectors: dict[str, np.ndarray]
-    ) -> None:
-        known = {
-            index: vectors[word]
-            for word, index in captioner.tokenizer.ids.items()
-            if word in vectors
-        }
-        table = torch.from_numpy(np.stack(list(known.values())))
-        for module in captioner.modules():
-            if isinstance(module, torch.nn.Embedding):
-                module.weight.mul_(table.std())[list(known)] = table
+    def _median_length(self) -> float:
+        examples = self.corpus.drawn_from(self.recipe.length.sources, main_style=True)
+        return float(np.median([example.length(self.recipe.length.unit) for example in examples]))
 
-    def _meg(self) -> Job:
+    def _meg(self) -> Objective:
         meg = self.captioner.meg
         assert meg is not None
         # The paper freezes GloVe here. Random vectors have nothing worth keeping.
         meg.decoder.embedding.requires_grad_(not self.corpus.word_vectors)
-        settings, objective = self.recipe.meg, CrossEntropy(meg, self.dist, by_sentence=True)
-        if settings.match:
-            features = self.captioner.shape.features
-            objective = MatchedAutoencoding(meg, self.dist, features, settings.match)
-        return Job("meg", objective, settings, self.corpus.train)
+        if match := self.recipe.meg.match:
+            return MatchedAutoencoding(meg, self.dist, self.captioner.shape.features, match)
+        return CrossEntropy(meg, self.dist, by_sentence=True)
 
-    def _length(self) -> Job:
-        model = self.captioner.length
-        examples = self.corpus.in_main_style(self.corpus.drawn_from(self.recipe.length.sources))
-        assert model is not None
-        model.median.fill_(np.median([example.length(model.unit) for example in examples]))
-        return Job("length", LengthError(model, self.dist), self.recipe.length, examples)
+    def _length(self) -> Objective:
+        assert self.captioner.length is not None
+        self.captioner.length.median.fill_(self._median_length())
+        return LengthError(self.captioner.length, self.dist)
 
-    def _detector(self) -> Job:
+    def _detector(self) -> Objective:
         assert self.captioner.grounding is not None
-        objective = Detection(self.captioner.grounding, self.dist, self.corpus)
-        return Job("detector", objective, self.recipe.detector, self.corpus.train)
+        return Detection(self.captioner.grounding, self.dist, self.corpus)
 
-    def _writer(self) -> Job:
+    def _writer(self) -> Objective:
         settings, captioner, dist = self.recipe.writer, self.captioner, self.dist
-        if isinstance(captioner.network, PaG):
+        network = captioner.network
+        if isinstance(network, PaG):
             if settings.copy_decoder and captioner.meg is not None:
-                captioner.network.decoder.load_state_dict(captioner.meg.decoder.state_dict())
-            captioner.network.decoder.requires_grad_(not settings.freeze_decoder)  # in SCST too
+                network.decoder.load_state_dict(captioner.meg.decoder.state_dict())
+            network.decoder.requires_grad_(not settings.freeze_decoder)  # in SCST too
         if captioner.grounding is not None:
             captioner.grounding.requires_grad_(False)
-        objective: Objective
         if settings.twin_l2 or settings.twin_adversarial:
             backward = captioner.new_network().to(dist.device)
-            objective = Twin(captioner.network, backward, self.recipe.network.width, dist, settings)
-        elif settings.alpha < 1 and captioner.meg is not None:
-            objective = CodeDistance(
-                captioner.network, dist, captioner.meg, settings.alpha, settings.match
-            )
-        else:
-            objective = CrossEntropy(captioner.network, dist, isinstance(captioner.network, PaG))
-        return Job("writer", objective, settings, self.corpus.train, self._score_validation)
+            return Twin(network, backward, self.recipe.network.width, dist, settings)
+        if settings.alpha < 1 and captioner.meg is not None:
+            return CodeDistance(network, dist, captioner.meg, settings.alpha, settings.match)
+        return CrossEntropy(network, dist, isinstance(network, PaG))
 
-    def _verifier(self) -> Job:
+    def _verifier(self) -> Objective:
         checker = self.captioner.checker
-        objective = Verification(checker.verifier, checker.detector, self.dist, self.corpus)
-        return Job("verifier", objective, self.recipe.verifier, self.corpus.train)
+        return Verification(checker.verifier, checker.detector, self.dist, self.corpus)
 
-    def _scst(self) -> Job:
-        from parascribe.training.scst import SelfCritical
-
-        objective = SelfCritical(self.captioner, self.dist, self._reward, self.recipe.scst)
-        examples = self.corpus.in_main_style(self.corpus.train)
-        return Job("scst", objective, self.recipe.scst, examples, self._score_validation)
+    def _scst(self) -> Objective:
+        return SelfCritical(self.captioner, self.dist, self._reward, self.recipe.scst)
 
     @cached_property
-    def _reward(self) -> "Reward":
-        from parascribe.training.reward import Reward  # the scorer is slow to import
+    def _reward(self) -> Reward:
+        samples = [example.sample for example in (*self.corpus.train, *self.corpus.val)]
+        return Reward(self.recipe.scst.reward, samples, self.captioner.tokenizer)
 
-        examples = [*self.corpus.train, *self.corpus.val]
-        return Reward(
-            self.recipe.scst.reward, [e.sample for e in examples], self.captioner.tokenizer
-        )
+    @cached_property
+    def _validation(self) -> tuple[list[Sample], Scorer]:
+        samples = list(dict.fromkeys(e.sample for e in self.corpus.in_main_style(self.corpus.val)))
+        return samples, Scorer([sample.texts for sample in samples])
 
     def _score_validation(self) -> dict[str, float]:
         """The COCO scores, the reward and the health of the validation paragraphs."""
-        from parascribe.metrics.health import health
-        from parascribe.metrics.scorer import Scorer
-
-        examples = self.corpus.in_main_style(self.corpus.val)
-        samples = list(dict.fromkeys(example.sample for example in examples))
+        samples, scorer = self._validation
         paragraphs = self.dist.map(self._write, samples)
         texts = [" ".join(map(self.captioner.tokenizer.decode, p)) for p in paragraphs]
-        scores = Scorer([sample.texts for sample in samples]).score(texts).corpus()
         reward = float(self._reward(paragraphs, samples).mean())
-        return {**scores, "reward": reward, **health(texts)}
+        return {**scorer.score(texts).corpus(), "reward": reward, **health(texts)}
 
     def _write(self, samples: Sequence[Sample]) -> list[list[Tokens]]:
         decoder, paragraphs = self.captioner.decoder(self.recipe.decoding), []
@@ -191,7 +170,6 @@ class Stages:
             seeds = [seed_of(sample.id) for sample in part]
             inputs = list(map(self.corpus.regions, part, seeds))
             regions = Regions.stack(inputs, self.dist.device)
-            paragraphs += decoder.write(
-                regions, self.captioner.lengths(regions, decoder.options, seeds), seeds
-            )
+            lengths = self.captioner.lengths(regions, decoder.options, seeds)
+            paragraphs += decoder.write(regions, lengths, seeds)
         return paragraphs

@@ -38,10 +38,8 @@ class TextToRegions:
         text, picture = unit(np.stack(texts) - np.mean(texts, 0)), np.stack(pictures)
         whole, identity = picture.mean(1), np.eye(text.shape[1], dtype=np.float32)
         scale = np.float32((whole * text).sum(1).mean())
-        correction = np.linalg.solve(
-            text.T @ text + RIDGE * identity, text.T @ (whole - scale * text)
-        )
-        mapping = scale * identity + correction
+        gram = text.T @ text + RIDGE * identity
+        mapping = scale * identity + np.linalg.solve(gram, text.T @ (whole - scale * text))
         misses = (picture - (text @ mapping)[:, None]).astype(np.float16)
         return cls(regions, mapping + 0.3 * identity, misses)
 

@@ -1,7 +1,5 @@
 """Twin training: a second network reads each paragraph backwards, and ours learns to match it."""
 
-from collections.abc import Iterable
-
 import torch
 from torch import Tensor, nn
 
@@ -26,10 +24,10 @@ class Twin(CrossEntropy):
         self.backward, self.settings = backward, settings
         self.critic = Critic(width, settings.critic_width).to(dist.device)
         self.critic_optimizer = torch.optim.RMSprop(self.critic.parameters(), settings.critic_rate)
+        # As a method, so that checkpoints do not hold the critic twice.
+        self.shared_critic = dist.shared(self.critic).__call__
+        self.critic.requires_grad_(False)  # only `train_critic` moves it
         self._clip_critic()
-
-    def trained_parameters(self) -> Iterable[nn.Parameter]:
-        return [*self.network.parameters(), *self.backward.parameters()]
 
     def own_optimizers(self) -> dict[str, torch.optim.Optimizer]:
         return {"critic": self.critic_optimizer}
@@ -37,14 +35,10 @@ class Twin(CrossEntropy):
     def forward(self, batch: Batch) -> Figures:
         text, settings = batch.text, self.settings
         backward_text, partners = text.reversed()
-        ahead, behind = (
-            self.network(batch.regions, text),
-            self.backward(batch.regions, backward_text),
-        )
-        figures = {
-            "cross_entropy": self.entropy(ahead, text),
-            "backward_entropy": self.entropy(behind, backward_text),
-        }
+        ahead = self.network(batch.regions, text)
+        behind = self.backward(batch.regions, backward_text)
+        figures = {"cross_entropy": self.entropy(ahead, text)}
+        figures["backward_entropy"] = self.entropy(behind, backward_text)
         loss = figures["cross_entropy"] + figures["backward_entropy"]
 
         words = (~text.is_last).nonzero()[:, 0]  # <eos> has no partner
@@ -65,15 +59,12 @@ class Twin(CrossEntropy):
         both, groups = torch.cat([ours, theirs]), Groups(paragraphs.sizes.repeat(2))
         self.critic.requires_grad_(True)
         for _ in range(self.settings.critic_steps):
-            torch.clear_autocast_cache()  # it would keep casting the first step's weights
-            forward_scores, backward_scores = self.critic(both, groups).chunk(2)
+            forward_scores, backward_scores = self.shared_critic(both, groups).chunk(2)
             loss = self.dist.mean(forward_scores - backward_scores)
             self.critic_optimizer.zero_grad()
-            loss.backward()
-            self.dist.sum_gradients(self.critic.parameters())
+            self.dist.backward(loss)
             self.critic_optimizer.step()
             self._clip_critic()
-        torch.clear_autocast_cache()
         self.critic.requires_grad_(False)
         return -loss.detach()
 

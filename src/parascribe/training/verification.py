@@ -10,9 +10,9 @@ from torch import nn
 from parascribe.core.distributed import Distributed
 from parascribe.core.streams import batched
 from parascribe.models.batch import TextBatch
-from parascribe.training.corpus import Batch, Corpus, Example, some
+from parascribe.training.corpus import Batch, Corpus, Example, spread
 from parascribe.training.detection import Mentions
-from parascribe.training.fitting import k_means, logistic_regression
+from parascribe.training.k_means import k_means
 from parascribe.training.objectives import Figures, Objective
 from parascribe.verification.verifier import PROTOTYPES, Verifier
 
@@ -39,18 +39,13 @@ class Verification(Objective):
     def forward(self, batch: Batch) -> Figures:
         read = self._trusted(batch.examples)
         # With nothing to read, one example of no weight keeps the processes in step.
-        vectors = self.network.reader(
-            TextBatch.of([e.sentences for e in read or batch.examples[:1]], self.dist.device)
-        )
-        truth = [
-            self.corpus.sentence_vectors(e.sample)[e.first_sentence :][: len(e.sentences)]
-            for e in read
-        ]
-        errors = (
-            1 - (vectors * vectors.new_tensor(np.concatenate(truth))).sum(1)
-            if read
-            else vectors[:0, 0]
-        )
+        paragraphs = [example.sentences for example in read or batch.examples[:1]]
+        vectors = self.network.reader(TextBatch.of(paragraphs, self.dist.device))
+        errors = vectors[:0, 0]
+        if read:
+            own = ((e, self.corpus.sentence_vectors(e.sample)) for e in read)
+            truth = np.concatenate([v[e.first_sentence :][: len(e.sentences)] for e, v in own])
+            errors = 1 - (vectors * vectors.new_tensor(truth)).sum(1)
         reader = self.dist.mean(errors)
         if self.network.detector is None:
             return {"loss": READER_WEIGHT * reader}
@@ -58,7 +53,7 @@ class Verification(Objective):
         return {"loss": detector + READER_WEIGHT * reader, "detector": detector, "reader": reader}
 
     @torch.no_grad()
-    def finish(self) -> None:
+    def calibrate(self) -> None:
         self._measure_usual_chances()
         self._calibrate_confidence()
         self._learn_what_is_familiar()
@@ -78,9 +73,8 @@ class Verification(Objective):
         return [example for example in examples if example.sample.sentence_files]
 
     def _batches(self, examples: Sequence[Example]) -> Iterator[Batch]:
-        return (
-            self.corpus.batch(part, 0, self.dist.device) for part in batched(some(examples), 256)
-        )
+        for part in batched(spread(examples), 256):
+            yield self.corpus.batch(part, 0, self.dist.device)
 
     def _measure_usual_chances(self) -> None:
         examples = self._trusted(self.corpus.in_main_style(self.corpus.train))
@@ -94,6 +88,8 @@ class Verification(Objective):
 
     def _calibrate_confidence(self) -> None:
         """Fit on held-out sentences with their own picture, a look-alike, and any other."""
+        from sklearn.linear_model import LogisticRegression  # slow to import
+
         verifier, clues, labels = self.network, [], []
         held_out = {e.sample: e for e in self._trusted(self.corpus.val)}
         for batch in self._batches(list(held_out.values()) or self.corpus.val):
@@ -101,41 +97,29 @@ class Verification(Objective):
             own, whole = torch.arange(len(support), device=support.device), batch.regions.mean()
             read = verifier.reader(batch.text)
             look_alike = (whole @ whole.T).fill_diagonal_(-torch.inf).argmax(1)
-            for rows, label in (
-                (own, 1.0),
-                (own, 1.0),
-                (look_alike, 0.0),
-                (own.roll(len(own) // 2), 0.0),
-            ):
+            other = own.roll(len(own) // 2)
+            for rows, label in ((own, 1), (own, 1), (look_alike, 0), (other, 0)):
                 clues.append(verifier.clues(batch.regions[rows], support[rows], batch.text, read))
-                labels.append(torch.full_like(clues[-1][:, 0], label))
-        verifier.calibration.copy_(logistic_regression(torch.cat(clues), torch.cat(labels)))
+                labels += [label] * len(read)
+        fit = LogisticRegression(C=10, solver="newton-cholesky")
+        fit.fit(torch.cat(clues).cpu().numpy().astype(float), labels)
+        verifier.calibration.copy_(torch.tensor([*fit.coef_[0], *fit.intercept_]).float())
 
     def _learn_what_is_familiar(self) -> None:
         verifier, corpus, settings = self.network, self.corpus, self.corpus.recipe.verifier
-        if settings.strangers:
-            vectors = np.concatenate(
-                [f.load() for f in corpus.reader.sentence_files(settings.strangers)]
-            )
+        if prompts := settings.strangers:
+            vectors = np.concatenate([f.load() for f in corpus.reader.sentence_files(prompts)])
             verifier.ood_prompts.copy_(torch.from_numpy(corpus.centred_text(vectors)))
         # By file, since two data sets may share pictures and split them differently.
-        seen, unseen = (
-            {e.sample.files: e for e in part if not e.sample.text_only}
-            for part in (corpus.train, corpus.val)
-        )
+        seen = {e.sample.files: e for e in corpus.train if e.sample.files}
+        unseen = {e.sample.files: e for e in corpus.val if e.sample.files}
         if not seen or not unseen:
             verifier.limits.copy_(torch.tensor([-1, 2]))  # nothing to judge by: never unsure
             return
-        others = [example for files, example in seen.items() if files not in unseen] or list(
-            seen.values()
-        )
-        wholes = torch.cat(
-            [b.regions.values[:, 0, : verifier.features] for b in self._batches(others)]
-        )
-        verifier.prototypes.copy_(k_means(F.normalize(wholes), PROTOTYPES))
-        likeness = torch.cat(
-            [verifier.likeness(b.regions) for b in self._batches(list(unseen.values()))]
-        )
-        familiar, odd = likeness.unbind(1)
+        others = [e for files, e in seen.items() if files not in unseen] or list(seen.values())
+        wholes = [b.regions.values[:, 0, : verifier.features] for b in self._batches(others)]
+        verifier.prototypes.copy_(k_means(F.normalize(torch.cat(wholes)), PROTOTYPES))
+        batches = self._batches(list(unseen.values()))
+        familiar, odd = torch.cat([verifier.likeness(b.regions) for b in batches]).unbind(1)
         least, most = familiar.quantile(ODDEST), (odd - familiar).quantile(1 - ODDEST)
         verifier.limits.copy_(torch.stack([least - settings.leeway, most + settings.leeway]))

@@ -48,9 +48,8 @@ class Checker:
     @torch.no_grad()
     def detect(self, regions: Regions) -> Detected:
         logits = self.detector(regions)
-        return Detected(
-            regions.values, regions.mask, logits, self.verifier.support(logits.sigmoid())
-        )
+        support = self.verifier.support(logits.sigmoid())
+        return Detected(regions.values, regions.mask, logits, support)
 
     @torch.no_grad()
     def verify(self, seen: Detected, candidates: Sequence[Sequence[Candidate]]) -> list[Verified]:

@@ -7,7 +7,6 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from parascribe.models.batch import TextBatch
-from parascribe.models.layers import Dropout
 
 WORD_FEATURES, SENTENCE_FEATURES = 6, 9
 WORD_WIDTH, WIDTH, RISKS, WINDOW = 4, 64, 4, 3
@@ -28,7 +27,7 @@ class ConfidenceModel(nn.Module):
     def __init__(self, vocabulary: int) -> None:
         super().__init__()
         self.embedding = nn.Embedding(vocabulary, WORD_WIDTH)
-        self.dropout = Dropout(0.7)
+        self.dropout = nn.Dropout(0.7)
         self.risks = _two_layers(WINDOW * (WORD_WIDTH + WORD_FEATURES), RISKS)
         self.verdict = _two_layers(SENTENCE_FEATURES + RISKS, 1)
         nn.init.zeros_(self.embedding.weight)  # a word without verdicts is judged by its features

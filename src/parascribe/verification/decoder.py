@@ -30,8 +30,6 @@ class VerifiedDecoder:
             "method": "sample",
             "temperature": TEMPERATURE,
             "trigram_penalty": 0,
-            "words": 0,
-            "sentences": 0,
             "distinct_sentences": False,
             "clean_endings": True,
             "max_sentence_tokens": LONGEST_SENTENCE + len(plain.opening),

@@ -41,18 +41,15 @@ class Selector:
             [bool(TAKES_AN.match(p, 1)) - bool(TAKES_A.match(p, 1)) for p in tokenizer.pieces]
         ) * (self.article >= 0)
         self.pronouns = [tokenizer.ids.get(word, -1) for word in PRONOUNS]
-        self.repeated, self.refers_back, self.introduces = (
-            part.cpu().numpy()
-            for part in (discourse.repeated, discourse.refers_back, discourse.introduces)
-        )
+        parts = discourse.repeated, discourse.refers_back, discourse.introduces
+        self.repeated, self.refers_back, self.introduces = (part.cpu().numpy() for part in parts)
 
     def choose(self, found: Verified, length: Length, least: float, drops: bool) -> list[Candidate]:
         """The sentences in reading order. With `drops` it stops at the first not worth saying."""
         tokens = [candidate.tokens(self.tokenizer) for candidate in found.candidates]
         table, sizes = _padded(tokens), np.array(list(map(self.tokenizer.count_words, tokens)))
-        places, shares, confidence = np.array(
-            [(c.place, c.share, c.confidence) for c in found.candidates]
-        ).T
+        rows = [(one.place, one.share, one.confidence) for one in found.candidates]
+        places, shares, confidence = np.array(rows).T
         stems = np.where(self.is_topic[table], self.stems[table], 0)
         trigrams = (table[:, :-2] << 40) + (table[:, 1:-1] << 20) + table[:, 2:]
         is_trigram = table[:, 2:] >= FIRST_WORD
