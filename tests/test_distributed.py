@@ -83,6 +83,7 @@ def test_pictures_are_shared_out_and_a_process_may_get_no_text(tiny, tmp_path):
         make_pictures(tmp_path / "data", each=1),
         tiny | {"vision.grid": 1, "epochs": 1, "batch_size": 1, "network.dropout": 0},
     )
+    settings |= {"stages": ["meg", "writer", "verifier"], "grounded": True, "strangers": ["noise"]}
     subprocess.run(
         [*TORCHRUN, "-m", "parascribe", "train", data, "-o", tmp_path / "two", *as_flags(settings)],
         check=True,
@@ -127,7 +128,8 @@ def test_the_group_waits_long_and_no_thread_of_it_lives_on_to_abort_a_finished_r
         "start = torch.distributed.init_process_group\n"
         "torch.distributed.init_process_group = lambda **k: print(k['timeout']) or start(**k)\n"
         "def train(dist):\n"
-        "    dist.backward(dist.shared(torch.nn.Linear(1, 1))(torch.ones(1)))\n"
+        "    shared = dist.shared(torch.nn.Linear(1, 1))\n"
+        "    dist.backward(shared(torch.ones(1)))\n"
         "train(Distributed('cpu'))\n"
         "torch.optim.AdamW([torch.ones(1, requires_grad=True)])\n"
     )
