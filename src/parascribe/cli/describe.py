@@ -1,11 +1,21 @@
 """parascribe describe"""
 
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Argument, Exit, Option
 
-from parascribe.cli.options import Device, Features, Images, ModelName, Precision, Split
+from parascribe.cli.options import (
+    Device,
+    Exclude,
+    Features,
+    Images,
+    ModelName,
+    Precision,
+    Prune,
+    Split,
+)
 from parascribe.core.errors import ParascribeError, UsageError, some_of
 
 
@@ -24,9 +34,15 @@ def describe(
         Literal["txt", "xmp", "adobe-xmp"] | None,
         Option(help="Also write photo.txt, photo.jpg.xmp or photo.xmp."),
     ] = None,
-    overwrite: Annotated[
-        bool, Option("--overwrite", help="Replace the output and the sidecars' text.")
+    embed: Annotated[
+        bool, Option("--embed", help="Also write the text into JPEG, TIFF, PNG and WebP files.")
     ] = False,
+    index: Annotated[Path | None, Option(help="Also update or make this search index.")] = None,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Renew parascribe's own text; never a person's.")
+    ] = False,
+    exclude: Exclude = None,
+    prune: Prune = False,
     words: Annotated[int | None, Option(min=1, help="At least this many words.")] = None,
     sentences: Annotated[int | None, Option(min=1, help="This many sentences.")] = None,
     forbid: Annotated[list[str] | None, Option(help="A word or phrase never to write.")] = None,
@@ -54,18 +70,25 @@ def describe(
         raise UsageError("give pictures or folders, or else --data")
     if not data and (split or images or features):
         raise UsageError("--split, --images and --features go with --data")
+    if data and (index or exclude or prune):
+        raise UsageError("--index, --exclude and --prune go with pictures or folders, not --data")
     if words and sentences:
         raise UsageError("give --words or --sentences, not both")
 
     from parascribe.captioners.cases import dataset_cases
     from parascribe.collection.archive import Archive, Subject
+    from parascribe.collection.exiftool import find_exiftool
     from parascribe.collection.formats import FORMATS, SUFFIXES, Text
-    from parascribe.collection.sidecars import Sidecars
+    from parascribe.collection.placing import Targets
+    from parascribe.collection.survey import Survey
     from parascribe.core.progress import log
     from parascribe.data.folders import Walk
     from parascribe.generation.options import Changes
+    from parascribe.retrieval.indexing import indexer
 
-    walk = Walk()
+    if embed:
+        find_exiftool()
+    walk, named = Walk(exclude or ()), paths or []
     if (
         output
         and output.is_file()
@@ -94,21 +117,32 @@ def describe(
         seed=seed,
         trigram_penalty=trigram_penalty,
     )
-    sidecars = Sidecars(sidecar, overwrite) if sidecar else None
-    archive = Archive(layout, model, device, precision, options, output, sidecars, overwrite)
+    targets = Targets(sidecar, embed)
+    archive = Archive(
+        layout, model, device, precision, options, output, targets, overwrite, prune, bool(index)
+    )
     subjects: list[Subject]
     if data:
         subjects = [case for _, case in dataset_cases(data, split, images, features, walk.errors)]
     else:
-        subjects = list(walk.pictures(paths or [], archive.model.reads_features))
+        subjects = list(walk.pictures(named, archive.reads_features))
     walk.report()
-    if not subjects and not walk.errors:
-        raise ParascribeError(f"{some_of(paths or [])}: no pictures found")
-    tally = archive.describe(subjects)
+    if not subjects and not walk.errors and not (prune and archive.keeps):
+        raise ParascribeError(f"{some_of(named)}: no pictures found")
+    with ExitStack() as stack:
+        is_main = archive.dist is None or archive.dist.is_main
+        # Opened first, so that an index that cannot be used is refused before hours of work.
+        opened = index and is_main and stack.enter_context(indexer(index, None, device, precision))
+
+        def update_index(survey: Survey) -> None:
+            if opened:
+                update = opened.update(named, survey, walk, prune, archive.problems)
+                log.info("%s: %s", index, update)
+                archive.tally.failed += len(set(update.errors) - archive.problems)
+                archive.tally.missing = max(archive.tally.missing, update.missing)
+
+        tally = archive.describe(named, subjects, update_index)
     tally.failed += len(walk.errors)
-    if len(subjects) > 1 or output or sidecar:
-        counts = (
-            f"{count:,} {name.replace('_', ' ')}" for name, count in vars(tally).items() if count
-        )
-        log.info("%s", ", ".join(counts))
+    if len(subjects) > 1 or output or archive.keeps:
+        log.info("%s", tally)
     raise Exit(1 if tally.failed else 0)

@@ -22,3 +22,10 @@ JoinCaptions = Annotated[
     bool, Option("--join-captions", help="Make one paragraph of each picture's captions.")
 ]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
+Exclude = Annotated[
+    list[str] | None,
+    Option(metavar="GLOB", help="Pass over files and folders with such a name or path."),
+]
+Prune = Annotated[
+    bool, Option("--prune", help="Forget the missing pictures, as if no drive were unplugged.")
+]

@@ -6,29 +6,29 @@ from typing import Annotated, Literal
 
 from typer import Argument, Exit, Option
 
-from parascribe.cli.options import Device, ModelName, Precision
+from parascribe.cli.options import Device, Exclude, Precision, Prune
 from parascribe.core.errors import UsageError
 
 
 def index(
     paths: Annotated[list[Path], Argument(help="Pictures, or folders of them.")],
     output: Annotated[Path, Option("--output", "-o", help="The index: a folder.")],
-    model: ModelName = None,
-    prune: Annotated[
-        bool, Option("--prune", help="Forget the pictures of a folder that is gone or empty.")
-    ] = False,
+    model: Annotated[
+        str | None, Option(help="A model that `train` wrote; by default the bundled one.")
+    ] = None,
+    exclude: Exclude = None,
+    prune: Prune = False,
     device: Device = "auto",
     precision: Precision = "auto",
 ) -> None:
-    """Make pictures searchable. Run it again to catch up with new, changed and deleted ones."""
+    """Make pictures searchable. Run it again to catch up with the files and their text."""
     from parascribe.core.progress import log
     from parascribe.retrieval import indexing
 
-    update = indexing.index(paths, output, model, prune=prune, device=device, precision=precision)
-    log.info(
-        f"{update.added:,} added, {update.changed:,} changed, {update.unchanged:,} unchanged, "
-        f"{update.forgotten:,} forgotten, {len(update.errors):,} failed"
+    update = indexing.index(
+        paths, output, model, prune=prune, exclude=exclude or (), device=device, precision=precision
     )
+    log.info("%s", update)
     raise Exit(1 if update.errors else 0)
 
 
@@ -90,7 +90,9 @@ def search(
             else:
                 print(
                     f"# {line}\n" * bool(queries)
-                    + "".join(f"{h.score:.3f}  {h.image}\n" for h in hits),
+                    + "".join(
+                        f"{h.score:.3f}  {h.image}{'  (missing)' * h.missing}\n" for h in hits
+                    ),
                     end="",
                 )
     raise Exit(1 if failed else 0)

@@ -1,1 +1,1 @@
-"""Turning results into files and tables. Imports no torch."""
+"""Which picture is which, what its text is, and who wrote that. Imports no torch."""

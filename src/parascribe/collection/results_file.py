@@ -1,92 +1,267 @@
-"""A results file that survives a kill or a full disk, and that the same command continues.
+"""A results file that survives a kill or a full disk, that people may edit, and that is continued.
 
-Beside photos.jsonl lies .photos.jsonl.parascribe, a journal in JSON Lines: first what made the
-file, then [picture, text] for each entry, written before the entry itself. So wherever a run
-stops, the file is the start of what the journal holds, and anything else is known to be foreign.
-Format 1 had [picture, end offset, CRC-32], which can vouch only for a whole entry.
+Beside photos.jsonl lies .photos.jsonl.parascribe, a journal in JSON Lines: a heading, then a line
+for each entry, written before the entry itself. So wherever a run stops, the file is the start of
+what the journal holds, and any other difference is a person's edit.
 """
 
 import json
 import os
-import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass
 from pathlib import Path
+from shutil import copymode
 from typing import BinaryIO, NoReturn
 
-from parascribe.collection.formats import Format
-from parascribe.core.description import Description
+from parascribe.collection.formats import FORMATS, Fields, Format
+from parascribe.collection.identity import stamp_of
+from parascribe.collection.paths import Base, absolute
+from parascribe.collection.texts import PERSON, Edited, Words, distinct, text_id, without
+from parascribe.core import migrations
+from parascribe.core.description import paragraph_of
 from parascribe.core.errors import ParascribeError, reason
-from parascribe.core.files import check_version, locked
+from parascribe.core.files import check_version, locked, read_text, reading
 from parascribe.core.progress import log
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def encoded(text: str) -> bytes:
     return text.encode("utf-8", "surrogateescape")
 
 
+@dataclass(slots=True, eq=False)
+class Row:
+    """A journal's line is the entry and then the first seven of these."""
+
+    image: str  # as the entry names it
+    key: str  # its path from the file's folder, or "id:" and a data set's id
+    picture: str = ""  # its content, if that is known
+    edition: str = ""  # of the person's words that it shows
+    author: str = ""
+    revision: int = 0  # how often it was edited
+    pinned: Words | None = None  # what a person wrote in it, which stays
+    edit: Words | None = None  # what they changed since the journal was written
+    entry: str | int = 0  # its text, or where in the journal that is
+    moved_from: str | None = None  # the name that the text still has
+
+    def line(self, entry: str) -> bytes:
+        values = [self.image, self.key, self.picture, self.edition, self.author, self.revision]
+        return json.dumps([entry, *values, self.pinned and vars(self.pinned)]).encode() + b"\n"
+
+
+class Unreadable(ParascribeError):
+    """The file is not one that can be continued."""
+
+
 class ResultsFile:
-    def __init__(self, path: Path, layout: Format, maker: str) -> None:
-        """`maker` identifies the model and its options."""
+    def __init__(self, path: Path, layout: Format) -> None:
         self.path, self.layout = path, layout
+        self.base = Base(path.parent)
         self.journal = path.with_name(f".{path.name}.parascribe")
-        self.heading = {"format": FORMAT_VERSION, "maker": maker, "layout": type(layout).__name__}
-        self.done: set[str] = set()
-        self._size = 0
-        self._doubtful = b""  # an ending that may be torn, or may be someone's work
+        self.rows: list[Row] = []
+        self.is_changed = False  # `rows` are not what the file holds
+        self.has_learnt = False  # they are, but are not what the journal holds
+        self._next_journal = self.journal.with_suffix(".next-journal")
+        self._next_file = path.resolve().with_name(f".{path.name}.next")
+        self._is_old = False  # its entries lack the fields of this release
+        self._size = self._journal_size = 0  # as far as each stands
+        self._written = 0  # how many of the rows are in the file
+        self._set_aside: dict[str, bytes] = {}  # by the suffix of the file that is to keep it
+        self._is_started, self._stamp = False, ""
+
+    def stamp(self) -> str:
+        return stamp_of("", self.path.stat()) if self.path.exists() else ""
+
+    def peek(self) -> None:
+        """Read the rows, with any edits, and change nothing."""
+        if self.journal.exists() and not self._next_journal.exists():
+            self._load()
 
     @contextmanager
-    def opened(self, overwrite: bool) -> Iterator[None]:
-        """Checks the file but changes nothing until there is something to add."""
+    def opened(self, overwrite: bool = False) -> Iterator[None]:
+        """Reads the file, but changes nothing until there is something to change."""
         if self.path.is_dir():
             raise ParascribeError(f"{self.path}: is a folder")
         with locked(self.journal.with_suffix(".lock"), self.path):
-            resuming = not overwrite and self.path.exists() and self.path.stat().st_size > 0
-            self._journal_size = self._check() if resuming else 0
-            self._started = False
+            with self._writing():
+                self._finish_rewriting()
+            is_foreign = False
+            try:
+                self._load()
+            except Unreadable:
+                if not overwrite:
+                    raise
+                self._set_aside[".old"], is_foreign = self.path.read_bytes(), True
+                self.rows, self.is_changed = [], False
+                self._size = self._journal_size = self._written = 0
             try:
                 yield
-                if resuming or not self.path.exists():  # nothing new never replaces something old
+                if not is_foreign:  # nothing new never replaces something old
                     self._start()
             finally:
-                if self._started:
+                if self._is_started:
                     self._close()
 
-    def add(self, key: str, description: Description) -> None:
+    def fields(self, row: Row) -> Fields:
+        if isinstance(row.entry, str):
+            return self.layout.read(row.entry, row.moved_from or row.image)
+        with reading(self.journal), self.journal.open("rb") as journal:
+            return self.layout.read(_entry(journal, row), row.moved_from or row.image)
+
+    def text(self, row: Row) -> Edited:
+        return self.layout.description(self.fields(row))
+
+    def is_plain(self, row: Row) -> bool:
+        """Whether it holds nothing but what parascribe wrote."""
+        fields = self.fields(row)
+        ours = self.layout.fields(self.layout.description(fields))
+        return not row.revision and not any(fields[name] for name in fields.keys() - ours.keys())
+
+    def change(self, row: Row, fields: Fields) -> None:
+        """Fields that a person added stay."""
+        old = self.fields(row)
+        if (entry := self.layout.render(old | fields)) != self.layout.render(old):
+            row.entry, row.moved_from = entry, None
+        self.is_changed = True
+
+    def rename(self, row: Row, image: str, key: str) -> None:
+        if row.image != image and row.moved_from is None:
+            row.moved_from = row.image
+        self.is_changed |= (row.image, row.key) != (image, key)
+        row.image, row.key = image, key
+
+    def remove(self, rows: Iterable[Row]) -> None:
+        """Whatever a person wrote in them goes to FILE.unmatched."""
+        gone = set(rows)
+        if kept := [row for row in self.rows if row in gone and not self.is_plain(row)]:
+            entries = (self.layout.render(self.fields(row)).rstrip("\n") + "\n" for row in kept)
+            earlier = self._set_aside.get(".unmatched", b"")
+            self._set_aside[".unmatched"] = earlier + encoded("".join(entries))
+        self.rows = [row for row in self.rows if row not in gone]
+        self.is_changed |= bool(gone)
+
+    def add(self, rows: list[Row]) -> None:
+        """Append rows whose `entry` is their text."""
+        self.is_changed |= self._is_old and not self._is_started
         self._start()
-        self._append(key, self.layout.separator * bool(self.done) + self.layout.entry(description))
-        self.done.add(key)
+        entries = [str(row.entry) for row in rows]
+        lines = [row.line(entry) for row, entry in zip(rows, entries, strict=True)]
+        text = self.layout.separator * bool(self._written) + self.layout.separator.join(entries)
+        with self._writing():
+            self._check_untouched()
+            try:
+                os.truncate(self.path, self._size)  # the footer
+                _extend(self.journal, b"".join(lines), durable=True)
+                _extend(self.path, content := encoded(text))
+            finally:
+                self._stamp = self.stamp()
+        for row, line in zip(rows, lines, strict=True):
+            row.entry, self._journal_size = self._journal_size, self._journal_size + len(line)
+        self.rows += rows
+        self._size, self._written = self._size + len(content), self._written + len(rows)
 
     def _start(self) -> None:
-        if self._started:
+        if self._is_started:
             return
         with self._writing():
-            if self._doubtful:
-                aside = self.path.with_name(f"{self.path.name}.cut")
-                _extend(aside, self._doubtful, durable=True)
-                log.warning("%s: its ending was torn or edited, and is now in %s", self.path, aside)
-            for path, size in ((self.path, self._size), (self.journal, self._journal_size)):
-                with path.open("ab") as file:
-                    file.truncate(size)
-            if not self._journal_size:
-                _extend(self.journal, json.dumps(self.heading).encode() + b"\n")
-        if not self._size:
-            self._append("", self.layout.header)
-        self._started = True
-
-    def _append(self, key: str, text: str) -> None:
-        entry = encoded(text)
-        with self._writing():
-            _extend(self.journal, json.dumps([key, text]).encode() + b"\n", durable=True)
-            _extend(self.path, entry)
-        self._size += len(entry)
+            self._check_untouched()
+            if self.is_changed or self.has_learnt or self._set_aside or not self._journal_size:
+                self._rewrite()
+            elif self._journal_size < self.journal.stat().st_size:
+                os.truncate(self.path, self._size)
+                os.truncate(self.journal, self._journal_size)
+            self._stamp = self.stamp()
+        self._is_started = True
 
     def _close(self) -> None:
         with self._writing():
-            os.truncate(self.path, self._size)  # drops half an entry, if the disk filled
-            _extend(self.path, encoded(self.layout.footer), durable=True)
+            self._check_untouched()
+            if self.is_changed:
+                self._rewrite()
+            footer = encoded(self.layout.footer)
+            with self.path.open("rb") as file:
+                file.seek(self._size)
+                is_whole = file.read() == footer
+            if not is_whole:
+                os.truncate(self.path, self._size)  # drops half an entry, if the disk filled
+                _extend(self.path, footer, durable=True)
+
+    def _check_untouched(self) -> None:
+        if self.stamp() != self._stamp:
+            self._is_started = False
+            raise ParascribeError(f"{self.path}: was saved during this run; run again to continue")
+
+    def _rewrite(self) -> None:
+        """Replace the file and its journal as one: the journal counts once the file is in place."""
+        self._keep_aside()
+        before = FORMATS[self.layout.name]()
+        before.follow(self.layout.header)
+        if upgrades := self._is_old and self.is_changed:
+            self.layout.widen()
+        heading = {"format": FORMAT_VERSION, "layout": self.layout.name}
+        heading |= {"header": self.layout.header, "is_old": self._is_old and not upgrades}
+        places = []
+        try:
+            with (
+                self._next_file.open("wb") as file,
+                self._next_journal.open("wb") as journal,
+                self.journal.open("rb") if self.journal.exists() else nullcontext() as old,
+            ):
+                file.write(encoded(self.layout.header))
+                place = journal.write(json.dumps(heading).encode() + b"\n")
+                for number, row in enumerate(self.rows):
+                    entry = self._updated(row, _entry(old, row), before, upgrades)
+                    file.write(encoded(self.layout.separator * bool(number) + entry))
+                    places.append(place)
+                    place += journal.write(row.line(entry))
+                size = file.tell()
+                file.write(encoded(self.layout.footer))
+                for written in (file, journal):
+                    written.flush()
+                    os.fsync(written.fileno())
+            with suppress(OSError):
+                copymode(self.path, self._next_file)
+            self._check_untouched()
+            self._next_file.replace(self.path.resolve())
+        finally:
+            self._finish_rewriting()
+        self._size, self._journal_size, self._written = size, place, len(self.rows)
+        for row, place in zip(self.rows, places, strict=True):
+            row.entry, row.moved_from = place, None
+        self._is_old, self.is_changed, self._stamp = bool(heading["is_old"]), False, self.stamp()
+        self.has_learnt = False
+
+    def _updated(self, row: Row, entry: str, before: Format, upgrades: bool) -> str:
+        if row.moved_from is None and not upgrades:
+            return entry
+        fields = before.read(entry, row.moved_from or row.image)
+        if upgrades:
+            fields = self.layout.fields(self.layout.description(fields)) | fields
+            fields["author"] = fields.get("author") or row.author
+        if row.moved_from is not None:
+            fields |= self.layout.naming(row.image, is_case=row.key.startswith("id:"))
+        return self.layout.render(fields)
+
+    def _finish_rewriting(self) -> None:
+        if self._next_file.exists():
+            self._next_journal.unlink(missing_ok=True)
+            self._next_file.unlink()
+        elif self._next_journal.exists():
+            self._next_journal.replace(self.journal)
+
+    def _keep_aside(self) -> None:
+        reasons = {
+            ".cut": "its ending was torn or edited",
+            ".old": "what it held could not be continued",
+            ".unmatched": "an edited row's picture is gone",
+        }
+        for suffix, content in self._set_aside.items():
+            aside = self.path.with_name(self.path.name + suffix)
+            _extend(aside, content, durable=True)
+            log.warning("%s: %s, and is now in %s", self.path, reasons[suffix], aside)
+        self._set_aside = {}
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
@@ -97,49 +272,147 @@ class ResultsFile:
                 f"{self.path}: cannot be written ({reason(error)}); run again to continue"
             ) from error
 
-    def _check(self) -> int:
-        """Fill `done` and `_size` from the journal, and return how much of the journal stands."""
-        if not self.journal.exists():
-            self._refuse("exists, and is not one that describe can continue")
-        with self.journal.open("rb") as journal, self.path.open("rb") as file:
+    def _load(self) -> None:
+        self._stamp = self.stamp()
+        if not self._stamp or not self.path.stat().st_size:
+            return
+        with reading(self.path):
             try:
-                heading = json.loads(journal.readline())
-                check_version(self.journal, heading["format"], FORMAT_VERSION)
-                if heading | {"format": FORMAT_VERSION} != self.heading:
-                    self._refuse("was written by another model, or with other options")
-                return self._follow(journal, file)
-            except (ValueError, KeyError, TypeError, AttributeError):
-                self._refuse("has a damaged journal")
+                is_intact = self.journal.exists() and self._follow_journal()
+            except (ValueError, KeyError, TypeError, AttributeError, StopIteration):
+                self.rows, is_intact = [], False  # a damaged journal is as good as none
+            if not is_intact:
+                self._read_edits()
 
-    def _follow(self, journal: BinaryIO, file: BinaryIO) -> int:
-        standing, footer = journal.tell(), encoded(self.layout.footer)
-        while (line := journal.readline()).endswith(b"\n"):
-            key, *record = json.loads(line)
-            if len(record) == 1:
-                entry = encoded(record[0])
-                size, checksum = len(entry), zlib.crc32(entry)
+    def _follow_journal(self) -> bool:
+        """Fill `rows`. Returns whether the file is the start of what the journal holds."""
+        with self.journal.open("rb") as journal, self.path.open("rb") as file:
+            heading = json.loads(journal.readline())
+            version = check_version(self.journal, heading["format"], FORMAT_VERSION)
+            lines: Iterable[tuple[int | None, list]] = _lines(journal)
+            cut = b""
+            if version < FORMAT_VERSION:
+                old = [values for _, values in lines]
+                heading, entries, cut = migrations.journal(heading, old, file.read())
+                lines = ((None, values) for values in entries)
+                file.seek(0)
+            if heading["layout"] != self.layout.name:
+                self._refuse(f"holds the {heading['layout']} format")
+            self.layout.follow(heading["header"])
+            self._is_old, self._journal_size = heading["is_old"], journal.tell()
+            follow = _Follower(file, encoded(self.layout.footer), cut)
+            follow(encoded(heading["header"]))
+            standing = 0
+            for place, (entry, *values, pinned) in lines:
+                row = Row(*values)
+                row.pinned, row.entry = pinned and Words(**pinned), place or entry
+                row.image = row.image or self.layout.read(entry, "")["image"]
+                if follow(encoded(self.layout.separator * bool(self.rows) + entry)):
+                    standing, self._journal_size = standing + 1, journal.tell()
+                self.rows.append(row)
+            if not follow.is_intact():
+                return False
+        del self.rows[standing:]
+        self._size, self._written = follow.size, standing
+        if version < FORMAT_VERSION or follow.size < len(encoded(heading["header"])):
+            self._journal_size = 0
+        self._set_aside |= {".cut": cut} if cut else {}
+        return True
+
+    def _read_edits(self) -> None:
+        """Make the rows anew from the file, and note how each differs from the journal's."""
+        known: dict[object, list[tuple[Row, Edited]]] = {}
+        for row in reversed(self.rows):
+            fields = self.fields(row)
+            same = known.setdefault((row.image, fields.get("image_id")), [])
+            same.append((row, self.layout.description(fields)))
+        try:
+            entries = self.layout.parse(read_text(self.path), {row.image for row in self.rows})
+        except (ValueError, RecursionError) as error:
+            self._refuse(f"cannot be continued, since {reason(error)}")
+        if not known and not all(self.layout.signature in fields for fields in entries):
+            self._refuse("exists, and is not one that describe can continue")
+        self.rows, self.is_changed = [], True
+        self._is_old = self._is_old or not known
+        for fields in entries:
+            now = self.layout.description(fields)
+            id = fields.get("image_id")
+            if same := known.get((now.image, id if isinstance(id, int | str) else None), []):
+                row, then = same.pop()
             else:
-                end, checksum = record
-                entry, size = None, end - self._size
-            found = file.read(size)
-            if len(found) < size:
-                if footer.startswith(found):  # the run stopped before this entry
-                    return standing
-                if entry is None:
-                    self._doubtful = found
-                    return standing
-                if entry.startswith(found):  # or inside it
-                    return standing
-            if zlib.crc32(found) != checksum:
-                self._refuse("was changed after describe wrote it")
-            self._size, standing = self._size + size, journal.tell()
-            self.done.update([key] if key else [])
-        if not footer.startswith(file.read(len(footer) + 1)):
-            self._refuse("was added to after describe wrote it")
-        return standing
+                row, then = Row(now.image, self.base.key(absolute(now.image))), None
+            if edit := _difference(then, now):
+                row.edit, row.revision = edit, row.revision + 1
+                row.pinned = _together(row.pinned or Words(), edit)
+                row.author = PERSON if edit.paragraph else row.author
+            row.entry = self.layout.render(fields)
+            self.rows.append(row)
 
     def _refuse(self, why: str) -> NoReturn:
-        raise ParascribeError(f"{self.path}: {why}; give another --output, or --overwrite")
+        raise Unreadable(f"{self.path}: {why}; mend it, or give another --output")
+
+
+class _Follower:
+    """Compares a file with the pieces that it should consist of."""
+
+    def __init__(self, file: BinaryIO, footer: bytes, cut: bytes) -> None:
+        self.file, self.footer, self.cut = file, footer, cut
+        self.size, self._stopped, self._is_torn = 0, False, False
+
+    def __call__(self, piece: bytes) -> bool:
+        if self._stopped:
+            return False
+        if (found := self.file.read(len(piece))) == piece:
+            self.size += len(piece)
+            return True
+        self._stopped, self._is_torn = True, piece.startswith(found)
+        return False
+
+    def is_intact(self) -> bool:
+        self.file.seek(self.size)
+        rest = self.file.read(max(len(self.footer), len(self.cut)) + 1)
+        return self._is_torn or self.footer.startswith(rest) or rest == self.cut
+
+
+def _difference(then: Edited | None, now: Edited) -> Words:
+    def changed(old: str, new: str) -> str:
+        return new if text_id(old) != text_id(new) else ""
+
+    if then is None:
+        return Words(now.paragraph)
+    paragraph = changed(then.words.paragraph, now.words.paragraph)
+    if not paragraph and now.words.paragraph:
+        paragraph = changed(paragraph_of(then.sentences), paragraph_of(now.sentences))
+    return Words(
+        paragraph,
+        changed(then.words.alt_text, now.words.alt_text),
+        without(now.keywords, then.keywords),
+        without(then.keywords, now.keywords),
+    )
+
+
+def _together(old: Words, new: Words) -> Words:
+    return Words(
+        new.paragraph or old.paragraph,
+        new.alt_text or old.alt_text,
+        without(distinct(old.keywords + new.keywords), new.dropped),
+        without(distinct(old.dropped + new.dropped), new.keywords),
+    )
+
+
+def _lines(journal: BinaryIO) -> Iterator[tuple[int, list]]:
+    place = journal.tell()
+    while (line := journal.readline()).endswith(b"\n"):
+        yield place, json.loads(line)
+        place += len(line)
+
+
+def _entry(journal: BinaryIO | None, row: Row) -> str:
+    if isinstance(row.entry, str):
+        return row.entry
+    assert journal is not None
+    journal.seek(row.entry)
+    return json.loads(journal.readline())[0]
 
 
 def _extend(path: Path, content: bytes, durable: bool = False) -> None:

@@ -1,74 +1,160 @@
-"""Files beside a picture that hold its description."""
+"""Which files in a folder go with a picture: its sidecars, and the RAW file that it came from."""
 
+import hashlib
 import os
-from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from parascribe.collection.catalog import SidecarState
+from parascribe.collection.embedded import DESCRIPTION
+from parascribe.collection.texts import text_id
 from parascribe.collection.xmp import Packet
-from parascribe.core.description import Description
 from parascribe.core.errors import ParascribeError
-from parascribe.core.files import reading, write_bytes, write_text
-from parascribe.data.folders import Walk
+from parascribe.core.files import read_text, reading
+from parascribe.data.folders import PICTURE_SUFFIXES, RAW_SUFFIXES, UNREADABLE_SUFFIXES
 
 SidecarKind = Literal["txt", "xmp", "adobe-xmp"]
+SUFFIXES = (".txt", ".xmp")
+PARKED = ".unmatched"  # ends the name of a sidecar that had to make way for another picture's
+_DEVELOPED = (".jpg", ".jpeg", ".heic", ".heif", ".hif")  # what cameras save beside a RAW file
+_OWNERS = PICTURE_SUFFIXES | RAW_SUFFIXES | UNREADABLE_SUFFIXES
 
 
-@dataclass(frozen=True)
-class Sidecars:
-    kind: SidecarKind
-    overwrite: bool = False
-    _stems: dict[Path, Counter[str]] = field(default_factory=dict)  # of the latest folders
+def split(name: str) -> tuple[str, str]:
+    """The stem, and the suffix in small letters."""
+    stem, dot, suffix = name.rpartition(".")
+    return (stem, dot + suffix.lower()) if stem else (name, "")
 
-    def path(self, picture: str | Path) -> Path:
-        """photo.txt, photo.jpg.xmp or photo.xmp; but the whole name if photo.png is there too."""
-        picture, suffix = Path(picture), ".txt" if self.kind == "txt" else ".xmp"
-        whole = picture.with_name(picture.name + suffix)
-        if self.kind == "xmp" or picture.suffix.lower() == suffix or self._is_shared(picture):
-            return whole
-        known = [whole, picture.with_suffix(suffix), picture.with_suffix(suffix.upper())]
-        return next((path for path in known[self.kind != "txt" :] if path.exists()), known[1])
 
-    def _is_shared(self, picture: Path) -> bool:
-        folder = picture.parent
-        if folder not in self._stems:
-            if len(self._stems) > 32:
-                self._stems.clear()
-            walk = Walk()
-            with reading(folder):
-                files = [f for f in folder.iterdir() if f.is_file() and walk.is_picture(str(f))]
-            if self.kind != "txt":  # photo.xmp beside a RAW file is the RAW file's
-                files += map(Path, walk.unreadable_formats)
-            names = [name for file in files for name in {file.stem, file.name}]
-            self._stems[folder] = Counter(name.casefold() for name in names)
-        return self._stems[folder][picture.stem.casefold()] > 1
+def suffix_of_sidecar(name: str) -> str:
+    return split(name.removesuffix(PARKED))[1]
 
-    def is_kept(self, picture: str) -> bool:
-        """Whether the picture's sidecar is already complete, and must stay."""
-        if self.overwrite or not Path(picture).is_file():
-            return False
-        path = self.path(picture)
+
+def is_describable(name: str) -> bool:
+    return split(name)[1] not in UNREADABLE_SUFFIXES
+
+
+class Listing:
+    """The names in one folder."""
+
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        self._pictures: dict[str, tuple[str, ...]] = {}  # by their stem, in any case
+        self._sidecars: dict[str, tuple[str, ...]] = {}  # by their name, in any case
         try:
-            return os.path.lexists(path) and (self.kind == "txt" or _read_packet(path).is_full())
-        except ParascribeError:  # writing will report it
-            return False
+            names = os.listdir(folder)  # noqa: PTH208 - a Path for each is slow
+        except OSError:
+            names = []
+        self.is_empty = not names
+        for name in names:
+            self.add(name)
 
-    def write(self, description: Description) -> None:
-        if description.unsure or self.is_kept(description.image):
-            return
-        path = self.path(description.image)
-        if self.kind == "txt":
-            write_text(path, description.paragraph + "\n")
-        else:
-            packet = _read_packet(path)
-            packet.fill(description.paragraph, description.alt_text, self.overwrite)
-            write_bytes(path, packet.content())
+    def add(self, name: str) -> None:
+        stem, suffix = split(name)
+        if suffix in SUFFIXES or suffix in _OWNERS:
+            is_sidecar = suffix in SUFFIXES
+            names, key = (self._sidecars, name) if is_sidecar else (self._pictures, stem)
+            if name not in (known := names.get(key := key.casefold(), ())):
+                names[key] = (*known, name)
+
+    def forget(self, sidecar: str) -> None:
+        known = self._sidecars.get(key := sidecar.casefold(), ())
+        self._sidecars[key] = tuple(other for other in known if other != sidecar)
+
+    def catch_up(self, name: str) -> None:
+        """Notice the sidecars of a picture that were made or removed since the folder was read."""
+        for base in self._bases(name):
+            for suffix in SUFFIXES:
+                known = self._sidecars.pop((base + suffix).casefold(), ())
+                for other in known or [base + suffix]:
+                    if os.path.lexists(f"{self.folder}/{other}"):
+                        self.add(other)
+
+    def pair(self, name: str) -> tuple[str, str | None]:
+        """The file that stands for the picture, and its RAW file if that is another."""
+        sharing = self._pictures.get(split(name)[0].casefold(), ())
+        if len(sharing) > 1:
+            raws = [other for other in sharing if split(other)[1] in RAW_SUFFIXES]
+            developed = [other for other in sharing if split(other)[1] in _DEVELOPED]
+            if raws and developed and name in (pair := (min(developed), min(raws))):
+                return pair
+        return name, None
+
+    def rivals(self, name: str) -> list[str]:
+        """The other pictures that photo.txt or photo.xmp could belong to."""
+        sharing = self._pictures.get(split(name)[0].casefold(), ())
+        if sharing == (name,):
+            return []
+        ours = self.pair(name)
+        return sorted({self.pair(other)[0] for other in sharing if other not in ours})
+
+    def has_raw(self, name: str) -> bool:
+        return split(self.pair(name)[1] or name)[1] in RAW_SUFFIXES
+
+    def is_taken(self, sidecar: str) -> bool:
+        """Whether a photo manager would take a sidecar of this name for some picture's."""
+        base, suffix = split(sidecar)
+        has_picture = base.casefold() in self._pictures or self.is_whole_name(base)
+        return suffix in SUFFIXES and (has_picture or Path(self.folder, base).is_file())
+
+    def is_whole_name(self, base: str) -> bool:
+        """Whether a picture has this name, as a.jpg has the stem of a.jpg.png."""
+        return "." in base and base in self._pictures.get(split(base)[0].casefold(), ())
+
+    def sidecars(self, name: str) -> list[str]:
+        """Those that exist: photo.jpg.txt, photo.txt, photo.jpg.xmp, photo.xmp, in that order."""
+        found, bases = list[str](), self._bases(name)
+        for suffix in SUFFIXES:
+            for base in bases:
+                if known := self._sidecars.get((base + suffix).casefold()):
+                    exact = [other for other in known if other.startswith(base)]
+                    found += exact[:1] or ([] if self.rivals(name) else known[:1])
+        return found
+
+    def around(self, name: str) -> str:
+        """Changes whenever a file that goes with the picture does. It is never empty."""
+        stamps = [str(len(self.rivals(name)))]
+        for other in filter(None, [self.pair(name)[1], *self.sidecars(name)]):
+            try:
+                status = os.stat(f"{self.folder}/{other}")  # noqa: PTH116
+                stamps.append(f"{status.st_size}/{status.st_mtime_ns}/{status.st_ctime_ns}")
+            except OSError:
+                stamps.append("unreadable")
+        return " ".join(stamps)
+
+    def _bases(self, name: str) -> list[str]:
+        stem, raw = split(name)[0], self.pair(name)[1]
+        bases = [name, raw] if raw else [name]
+        return bases if stem == name or self.is_whole_name(stem) else [*bases, stem]
 
 
-def _read_packet(path: Path) -> Packet:
-    try:
+@dataclass
+class Sidecar:
+    """A sidecar as it was read."""
+
+    state: SidecarState
+    paragraph: str
+    packet: Packet | None = None  # None for a .txt
+
+    @classmethod
+    def read(cls, path: Path) -> "Sidecar":
+        if not path.is_file():
+            raise ParascribeError(f"{path}: left as it is, since it is not a readable file")
         with reading(path):
-            return Packet(path.read_bytes() if path.exists() else b"")
-    except ValueError as error:
-        raise ParascribeError(f"{path}: left as it is, since it is {error}") from error
+            inode, content = inode_of(path.stat()), path.read_bytes()
+        if suffix_of_sidecar(path.name) == ".txt":
+            packet, paragraph = None, read_text(path).strip()
+        else:
+            try:
+                packet = Packet(content)
+            except ValueError as error:
+                raise ParascribeError(f"{path}: left as it is, since it is {error}") from error
+            paragraph = packet.text(DESCRIPTION)
+        whole = hashlib.sha256(content).hexdigest()[:16]
+        state = SidecarState(whole, text_id(paragraph) if paragraph else whole, inode)
+        return cls(state, paragraph, packet)
+
+
+def inode_of(status: os.stat_result) -> int:
+    return status.st_ino % 2**63  # SQLite's integers are signed, and Windows's have 128 bits

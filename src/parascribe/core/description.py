@@ -34,14 +34,20 @@ class Description:
 
     @property
     def alt_text(self) -> str:
-        """As many opening sentences as fit in 250 characters."""
-        openings = (
-            paragraph_of(self.sentences[:count]) for count in range(len(self.sentences), 0, -1)
-        )
-        whole = next((text for text in openings if len(text) <= ALT_TEXT_CHARACTERS), None)
-        return whole or "".join(
-            textwrap.wrap(self.paragraph, ALT_TEXT_CHARACTERS, max_lines=1, placeholder="…")
-        )
+        """The first sentence, cut at a word if it is too long. Empty if it is doubtful."""
+        if self.unsure or self.sentences[0].doubtful:
+            return ""
+        first = self.sentences[0].text
+        if len(first) <= ALT_TEXT_CHARACTERS:
+            return first
+        lines = textwrap.wrap(first, ALT_TEXT_CHARACTERS - 1, break_on_hyphens=False)
+        return lines[0].rstrip(",;:") + "…"
+
+    @property
+    def rest(self) -> str:
+        """What the paragraph adds to the alt text: IPTC's extended description."""
+        is_said = not self.unsure and self.alt_text == self.sentences[0].text
+        return paragraph_of(self.sentences[is_said:])
 
 
 @dataclass(frozen=True)

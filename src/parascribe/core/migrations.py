@@ -4,6 +4,7 @@ Each step takes one format to the next, and never changes once it is released.
 """
 
 import re
+import zlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -94,3 +95,42 @@ def data_source(settings: Any) -> Any:
             "and train on those in a new run"
         )
     return {name: value for name, value in settings.items() if name != "compose"}
+
+
+def journal(
+    heading: dict[str, Any], lines: list[list[Any]], results: bytes
+) -> tuple[dict[str, Any], list[list[Any]], bytes]:
+    """A journal of format 1 or 2 as format 3, and any ending of `results` that it cannot vouch for.
+
+    Format 2 has [key, text] for the header and for each entry, and format 1 [key, end, CRC-32].
+    Neither knows a picture's content, or more of the model than a hash with its options.
+    """
+    layout = {"Text": "text", "JsonLines": "jsonl", "Coco": "coco", "Csv": "csv"}[heading["layout"]]
+    separator = {"text": "\n", "coco": ",\n"}.get(layout, "")
+    header = {"coco": "[\n", "csv": "\ufeffimage,paragraph,alt_text,unsure\r\n"}.get(layout, "")
+    entries: list[list[Any]] = []
+    start, cut = 0, b""
+    for key, *record in lines:
+        if len(record) == 1:
+            text, release = record[0], "0.2"
+            start += len(text.encode("utf-8", "surrogateescape"))
+        elif zlib.crc32(found := results[start : record[0]]) == record[1]:
+            text, release, start = found.decode("utf-8", "surrogateescape"), "0.1", record[0]
+        else:  # from here on the file is a person's, or torn
+            is_torn = record[0] > len(results) and not b"\n]\n".startswith(found)
+            cut = found if is_torn else b""
+            break
+        if key:
+            text = text.removeprefix(separator * bool(entries))
+            entries.append([text, "", key, "", "", f"parascribe {release}", 0, None])
+    return {"layout": layout, "header": header, "is_old": True}, entries, cut
+
+
+# Format 1 of an index has absolute paths, which format 2 allows, and hashes of whole files.
+FILE_HASH = "file:"
+INDEX_1_TO_2 = f"""
+ALTER TABLE pictures RENAME COLUMN stamp TO version;
+ALTER TABLE pictures ADD COLUMN author TEXT NOT NULL DEFAULT '';
+UPDATE pictures SET content = '{FILE_HASH}' || content;
+UPDATE about SET value = 2 WHERE name = 'format';
+"""

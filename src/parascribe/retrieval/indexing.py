@@ -1,19 +1,35 @@
-"""Bringing an index up to date with the pictures on disk."""
+"""Bringing an index up to date with the pictures on disk, and with their text."""
 
+import json
 import os
-from collections.abc import Iterable, Sequence
-from contextlib import closing
-from dataclasses import dataclass, field
+from collections.abc import Container, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from parascribe.captioners.folders import BUNDLED, find_model, fingerprint, identity, is_ours
-from parascribe.core.errors import ParascribeError, reason, some_of
-from parascribe.core.files import file_digest, locked
+from parascribe.captioners.folders import (
+    BUNDLED,
+    SETTINGS,
+    author_of,
+    find_model,
+    fingerprint,
+    identity,
+    is_ours,
+)
+from parascribe.collection.paths import absolute, pair_up
+from parascribe.collection.survey import Found, Survey
+from parascribe.collection.texts import PERSON, Words
+from parascribe.core.errors import ParascribeError, some_of
+from parascribe.core.files import file_digest, locked, read_json
+from parascribe.core.migrations import FILE_HASH
 from parascribe.core.progress import log, track
 from parascribe.core.streams import batched
 from parascribe.data.folders import Walk
-from parascribe.retrieval.store import DATABASE, Entry, Store
+from parascribe.data.pictures import load_picture
+from parascribe.retrieval.absence import Absence, Absences, mount_points
+from parascribe.retrieval.store import DATABASE, Entry, Known, Store
 
 if TYPE_CHECKING:
     from parascribe.retrieval.entries import EntryMaker
@@ -28,6 +44,13 @@ class Update:
     unchanged: int = 0
     forgotten: int = 0
     errors: list[str] = field(default_factory=list)
+    moved: int = 0
+    missing: int = 0
+
+    def __str__(self) -> str:
+        names = ("added", "changed", "unchanged", "moved", "missing", "forgotten")
+        counts = [f"{getattr(self, name):,} {name}" for name in names]
+        return ", ".join([*counts, f"{len(self.errors):,} failed"])
 
 
 def index(
@@ -36,49 +59,51 @@ def index(
     model: str | Path | None = None,
     *,
     prune: bool = False,
+    exclude: Sequence[str] = (),
     device: str = "auto",
     precision: str = "auto",
 ) -> Update:
-    """Add new pictures under `paths`, redo changed ones, and forget deleted ones.
+    """Add new pictures under `paths`, follow moved ones, redo changed ones, forget deleted ones.
 
-    A folder that is gone or wholly empty may be an unplugged drive: it is an error, and its
-    pictures stay unless `prune` is set. An index keeps to the model that it was made with.
+    A folder that is gone or wholly empty may be an unplugged drive, so its pictures stay unless
+    `prune` is set. An index keeps to the model that it was made with.
     """
-    output = Path(output)
-    roots = [os.path.abspath(p) for p in ([paths] if isinstance(paths, str | Path) else paths)]  # noqa: PTH100
-    exists = (output / DATABASE).exists()
-    if (
-        not exists
-        and output.exists()
-        and (output.is_file() or any(f.name != ".lock" for f in output.iterdir()))
-    ):
+    named = list(map(absolute, [paths] if isinstance(paths, str | Path) else paths))
+    if not Path(output, DATABASE).exists():
+        for path in (path for path in named if not Path(path).exists()):
+            raise ParascribeError(f"{path}: no such file or folder")
+    with indexer(Path(output), model, device, precision) as opened:
+        walk = Walk(exclude)
+        names = list(walk.pictures(path for path in named if not prune or Path(path).exists()))
+        walk.report()
+        with Survey(named, names, keeps=True) as survey:
+            for found in survey.pictures:
+                if found.record and found.record.problem:
+                    log.warning("%s", found.record.problem)
+            update = opened.update(named, survey, walk, prune)
+    update.errors[:0] = walk.errors
+    return update
+
+
+@contextmanager
+def indexer(
+    output: Path, model: str | Path | None = None, device: str = "auto", precision: str = "auto"
+) -> Iterator["Indexer"]:
+    """Open or make an index, and keep other writers out of it."""
+    is_foreign = output.exists() and not (output / DATABASE).exists()
+    if is_foreign and (output.is_file() or any(f.name[0] != "." for f in output.iterdir())):
         raise ParascribeError(f"{output}: holds something else; give a new or empty folder")
-    folder = find_model(model)
+    folder = find_model(model) if model else BUNDLED
     if not is_ours(folder):
         raise ParascribeError(f"{model}: an index needs a model that parascribe trained")
-    if not exists and (missing := [root for root in roots if not Path(root).exists()]):
-        raise ParascribeError(f"{missing[0]}: no such file or folder")
     about = {
         "model": "bundled" if folder == BUNDLED else str(folder.resolve()),
         "fingerprint": identity(folder),
         "bundled": fingerprint(BUNDLED),
+        "author": author_of(folder, folder),
     }
     with locked(output / ".lock", output), closing(Store(output, about)) as store:
-        folder = model_of(store, model)
-        update, known = Update(), store.stamps()
-        found = _find(roots, prune, update)
-        store.forget(gone := _deleted(roots, known, found, prune, update))
-        update.forgotten = len(gone)
-        stale, outdated = _stale(found, known, store, update), is_outdated(store)
-        if stale or outdated:
-            from parascribe.retrieval.embedder import Embedder
-            from parascribe.retrieval.entries import EntryMaker
-
-            maker = EntryMaker(Embedder(folder, device, precision))
-            if outdated:
-                _renew(store, maker)
-            _encode(stale, known, store, update, maker)
-    return update
+        yield Indexer(store, model_of(store, model), device, precision)
 
 
 def is_outdated(store: Store) -> bool:
@@ -90,7 +115,7 @@ def model_of(store: Store, name: str | Path | None) -> Path:
     """The folder of the model that made the index: `name`, or else where it was then."""
     made_by = store.about["model"]
     try:
-        folder = find_model(name or (None if made_by == "bundled" else Path(made_by)))
+        folder = find_model(name or Path(made_by)) if name or made_by != "bundled" else BUNDLED
     except ParascribeError as error:
         raise ParascribeError(
             f"{store.folder}: its model is not there ({error}); give --model"
@@ -103,124 +128,243 @@ def model_of(store: Store, name: str | Path | None) -> Path:
     return folder
 
 
-def stamp_of(path: str) -> str:
-    status = Path(path).stat()
-    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+@dataclass
+class Indexer:
+    store: Store
+    model: Path
+    device: str = "auto"
+    precision: str = "auto"
 
+    @cached_property
+    def maker(self) -> "EntryMaker":
+        from parascribe.retrieval.embedder import Embedder
+        from parascribe.retrieval.entries import EntryMaker
 
-def _find(roots: Sequence[str], prune: bool, update: Update) -> dict[str, str]:
-    """Each picture's stamp."""
-    walk, found = Walk(), {}
-    for path in walk.pictures(root for root in roots if not prune or Path(root).exists()):
-        try:
-            found[path] = stamp_of(path)
-        except OSError as error:
-            walk.errors.append(f"{path}: {reason(error)}")
-    walk.report()
-    update.errors += walk.errors
-    return found
+        return EntryMaker(Embedder(self.model, self.device, self.precision))
 
+    def update(
+        self,
+        named: Sequence[str],
+        survey: Survey,
+        walk: Walk,
+        prune: bool,
+        reported: Container[str] = (),
+    ) -> Update:
+        """`reported` are the errors that the user has been told already."""
+        self._update, self._reported, store = Update(), reported, self.store
+        pictures = {found.path: found for found in survey.pictures}
+        known = store.known()
+        self._identify(known, pictures)
+        matches, left = self._match(known, pictures)
+        displaced = {e.path for e in left if e.path in pictures and pictures[e.path].record}
+        gone = self._gone([e for e in left if e.path not in pictures], named, survey, walk, prune)
+        moved = [entry for found, entry in matches.items() if entry.path != found.path]
+        with store.transaction():
+            store.forget([*displaced, *gone])
+            for found, entry in matches.items():
+                entry.path = found.path
+            store.restate(moved)
+        new = [found for found in pictures.values() if found not in matches]
+        if new or moved:
+            drives = set(json.loads(store.about.get("drives", "[]"))) | mount_points(pictures)
+            store.note("drives", json.dumps(sorted(drives)))
+        self._update.moved, self._update.unchanged = len(moved), len(matches) - len(moved)
+        self._update.forgotten = len(gone) + len(displaced - {found.path for found in new})
+        withdrawn = self._retell(matches)
+        if is_outdated(store):
+            self._remake(store.known(), "Renewing the index")
+            store.note("author", author_of(self.model, self.model))
+            store.note("bundled", fingerprint(BUNDLED))
+        self._remake(withdrawn, "Indexing")
+        self._add(new, {entry.content: entry.path for entry in matches.values()}, displaced)
+        return self._update
 
-def _deleted(
-    roots: Sequence[str], known: Iterable[str], found: dict[str, str], prune: bool, update: Update
-) -> list[str]:
-    gone = []
-    for root in roots:
-        below = root.rstrip(os.sep) + os.sep
-        absent = [p for p in known if p not in found and (p == root or p.startswith(below))]
-        if absent and not prune and Path(root).is_dir() and not _has_anything(Path(root)):
-            update.errors.append(
-                f"{root}: is empty; if its drive is not just unplugged, add --prune"
+    def _identify(self, known: Sequence[Known], pictures: dict[str, Found]) -> None:
+        """Earlier releases hashed the whole file, and so one that has moved is read once more."""
+        old = [entry for entry in known if entry.content.startswith(FILE_HASH)]
+        same = {e.path: e.content for e in old if e.version == _old_stamp(e.path)}
+        unsure = {e.path for e in old if e.path in pictures or e.path not in same} - same.keys()
+        settled, ids = {entry.path for entry in known} - unsure, {}
+        for path, found in pictures.items() if old else ():
+            if found.record and path in same:
+                ids[same[path]] = found.record.picture
+            elif found.record and unsure and path not in settled:
+                with suppress(ParascribeError):
+                    ids[FILE_HASH + file_digest(Path(path))] = found.record.picture
+        identified = [entry for entry in old if entry.content in ids]
+        for entry in identified:
+            entry.content = ids[entry.content]
+        self.store.restate(identified)
+
+    def _match(
+        self, known: Sequence[Known], pictures: dict[str, Found]
+    ) -> tuple[dict[Found, Known], list[Known]]:
+        matches, left = {}, []
+        for entry in known:
+            found = pictures.get(entry.path)
+            if found and found.picture == entry.content:
+                matches[found] = entry
+            else:
+                left.append(entry)
+        # One whose file is still there, out of this run, was not moved but copied.
+        lost = [
+            (entry.content, entry.path, entry)
+            for entry in (left if len(matches) < len(pictures) else [])
+            if entry.path in pictures or not os.path.lexists(entry.path)
+        ]
+        new = (
+            [(f.picture, f.path, f) for f in pictures.values() if f not in matches] if lost else []
+        )
+        matches.update(pair_up(new, lost))
+        taken = set(matches.values())
+        return matches, [entry for entry in left if entry not in taken]
+
+    def _gone(
+        self, left: Sequence[Known], named: Sequence[str], survey: Survey, walk: Walk, prune: bool
+    ) -> list[str]:
+        """The paths to forget. Those that may only be out of reach are counted and reported."""
+        absences = Absences(json.loads(self.store.about.get("drives", "[]")))
+        roots, passed_over = map(_Within, (named, walk.passed_over))
+        last_seen = {  # their whole folder may have moved since they were indexed
+            record.picture: collection.folder.absolute(record.path)
+            for collection in survey.collections.values()
+            for record in collection.missing
+        }
+        gone, kept = [], {absence: list[str]() for absence in Absence}
+        for entry in left:
+            path = entry.path
+            if not roots.root_of(path) and not os.path.lexists(path):
+                path = last_seen.get(entry.content, path)
+            if not (root := roots.root_of(path)):
+                continue
+            absence = absences.of(path) if Path(root).exists() else Absence.UNPLUGGED
+            if absence is None:
+                gone += [entry.path] * bool(passed_over.root_of(path) or path in survey.halves)
+            elif prune or absence is Absence.DELETED:
+                gone.append(entry.path)
+            else:
+                kept[absence].append(path)
+        self._update.missing = sum(map(len, kept.values()))
+        if paths := kept[Absence.UNPLUGGED]:
+            folders = some_of(sorted({Path(path).parent for path in paths}), 3)
+            message = f"{folders}: gone or empty; if no drive is just unplugged, add --prune"
+            is_error = any(  # a whole named folder is empty
+                Path(root).is_dir() and not any(map(_Within([root]).root_of, survey.paths))
+                for root in {roots.root_of(path) or "" for path in paths}
             )
-            log.error("%s", update.errors[-1])
-        elif prune or Path(root).is_dir():
-            deleted = [path for path in absent if _is_deleted(Path(path), prune)]
-            gone += deleted
-            if unreachable := [p for p in set(absent) - set(deleted) if not os.access(p, os.R_OK)]:
-                update.errors.append(
-                    f"kept, though they cannot be reached: {some_of(sorted(unreachable), 3)}"
-                )
-                log.error("%s", update.errors[-1])
-    return list(dict.fromkeys(gone))
+            if is_error:
+                self._fail(message)
+            else:
+                log.warning("%s", message)
+        if paths := kept[Absence.UNREACHABLE]:
+            self._fail(f"kept, though they cannot be reached: {some_of(sorted(paths), 3)}")
+        return gone
+
+    def _retell(self, matches: dict[Found, Known]) -> list[Known]:
+        """Store the texts that have changed. Returns the entries whose person's text is gone."""
+        withdrawn = []
+        changed = ((f, e) for f, e in matches.items() if f.record and f.record.version != e.version)
+        for batch in batched(changed, 1000):
+            texts = []
+            for found, entry in batch:
+                assert found.collection and found.record
+                if entry.author == PERSON and found.record.is_new and not found.record.kind:
+                    # The catalog is a new one, and only the index still has these words.
+                    found.collection.take(found.record, Words(self.store.text(entry.row)[1]))
+                author, paragraph = _text_of(found)
+                if paragraph is not None:
+                    texts.append((found.record.version, author, paragraph, entry.row))
+                elif entry.author == PERSON:
+                    withdrawn.append(replace(entry, version=found.record.version, author=""))
+            self.store.retell(texts)
+        return withdrawn
+
+    def _remake(self, entries: Sequence[Known], label: str) -> None:
+        """From their stored regions, so the pictures need not be at hand."""
+        store = self.store
+        for batch in batched(track(entries, label, len(entries)), COMMIT_EVERY):
+            regions = [store.features("regions", e.row, self.maker.embedder.width) for e in batch]
+            texts = [store.text(entry.row)[1] if entry.author else None for entry in batch]
+            made = zip(batch, self.maker.make(regions, texts), strict=True)
+            store.put([Entry(e.path, e.version, e.content, e.author, *parts) for e, parts in made])
+
+    def _add(self, new: Sequence[Found], indexed: dict[str, str], displaced: set[str]) -> None:
+        """`indexed` has a path for each picture that is encoded already."""
+        fresh, copies = dict[str, Found](), []
+        for found in new:
+            if found.picture in indexed or found.picture in fresh:
+                copies.append(found)
+            elif not found.record or not fresh:  # a damaged file must not cost a model's loading
+                try:
+                    load_picture(found.path, 8)
+                    fresh[found.picture or found.path] = found
+                except ParascribeError as error:
+                    self._fail(str(error))
+            else:
+                fresh[found.picture] = found
+        entries = self._encoded(list(fresh.values()), indexed) if fresh else []
+        for source in (entries, self._copied(copies, indexed)):
+            for batch in batched(source, COMMIT_EVERY):
+                self.store.put(batch)
+                self._update.changed += (changed := sum(e.path in displaced for e in batch))
+                self._update.added += len(batch) - changed
+
+    def _encoded(self, pictures: Sequence[Found], indexed: dict[str, str]) -> Iterator[Entry]:
+        encoded = zip(pictures, self.maker.embedder.regions(f.path for f in pictures), strict=True)
+        for batch in batched(track(encoded, "Indexing", len(pictures)), COMMIT_EVERY):
+            regions = {}
+            for found, seen in batch:
+                if isinstance(seen, ParascribeError):
+                    self._fail(str(seen))
+                elif found.is_unchanged():  # else it is no longer the picture that was identified
+                    regions[found], indexed[found.picture] = seen, found.path
+            texts = list(map(_text_of, regions))
+            made = self.maker.make(list(regions.values()), [text for _, text in texts])
+            for found, (author, _), parts in zip(regions, texts, made, strict=True):
+                yield Entry(found.path, found.version, found.picture, author, *parts)
+
+    def _copied(self, pictures: Sequence[Found], indexed: dict[str, str]) -> Iterator[Entry]:
+        width = read_json(self.model / SETTINGS)["feature_width"] if pictures else 0
+        for found in pictures:
+            if (row := self.store.row_of(indexed.get(found.picture, ""))) is None:
+                self._fail(f"{found.path}: a copy of a picture that cannot be read")
+                continue
+            author, paragraph = _text_of(found)
+            vector, regions, codes = self.store.arrays(row, width)
+            if paragraph is None:
+                _, paragraph, theirs = self.store.text(row)
+                if theirs == PERSON:  # those words are the other file's alone
+                    paragraph = self.maker.make([self.store.features("regions", row, width)])[0][0]
+            ids = found.path, found.version, found.picture
+            yield Entry(*ids, author, paragraph, vector, regions, codes)
+
+    def _fail(self, message: str) -> None:
+        self._update.errors.append(message)
+        if message not in self._reported:
+            log.error("%s", message)
 
 
-def _has_anything(folder: Path) -> bool:
-    try:
-        return any(folder.iterdir())
-    except OSError:
-        return True  # unreadable, which the walk has reported
+class _Within:
+    def __init__(self, roots: Iterable[str]) -> None:
+        self.roots = set(map(absolute, roots))
 
-
-def _is_deleted(path: Path, prune: bool) -> bool:
-    """True only if a folder that can be read shows that it is not there."""
-    for nearest in (path, *path.parents):
-        try:
-            nearest.lstat()
-        except (FileNotFoundError, NotADirectoryError):
-            continue
-        except OSError:
-            return False
-        dangling_link = not nearest.exists()
-        return prune if dangling_link else nearest != path
-    return False
-
-
-def _stale(
-    found: dict[str, str], known: dict[str, tuple[str, str]], store: Store, update: Update
-) -> list[tuple[str, str]]:
-    stale: list[tuple[str, str]] = []
-    touched: list[tuple[str, str]] = []
-    for path, stamp in found.items():
-        old_stamp, old_content = known.get(path, ("", ""))
-        if stamp != old_stamp:
-            (touched if old_content and _content(path) == old_content else stale).append(
-                (path, stamp)
-            )
-    store.restamp(touched)
-    update.unchanged = len(found) - len(stale)
-    return stale
-
-
-def _content(path: str) -> str:
-    try:
-        return file_digest(Path(path))
-    except ParascribeError:  # decoding it will say why
-        return ""
-
-
-def _renew(store: Store, maker: "EntryMaker") -> None:
-    """Make every entry again from its stored regions, so the pictures need not be at hand."""
-    known, width = store.stamps(), maker.embedder.width
-    for paths in batched(track(known, "Renewing the index", len(known)), COMMIT_EVERY):
-        regions = [store.features("regions", store.row_of(path), width) for path in paths]
-        made = zip(paths, maker.make(regions), strict=True)
-        store.put([Entry(path, known[path][0], known[path][1], *parts) for path, parts in made])
-    store.note("bundled", fingerprint(BUNDLED))
-
-
-def _encode(
-    stale: list[tuple[str, str]],
-    known: dict[str, tuple[str, str]],
-    store: Store,
-    update: Update,
-    maker: "EntryMaker",
-) -> None:
-    contents, stamps = dict[str, str](), dict(stale)
-
-    def hashed(path: str) -> str:
-        contents[path] = _content(path)  # before decoding: a later change must not match it
+    def root_of(self, path: str) -> str | None:
+        """The nearest of the roots that is this path, or has it below."""
+        while path not in self.roots:
+            if (parent := os.path.dirname(path)) == path:  # noqa: PTH120
+                return None
+            path = parent
         return path
 
-    encoded = zip(stamps, maker.embedder.regions(map(hashed, stamps)), strict=True)
-    for batch in batched(track(encoded, "Indexing", len(stale)), COMMIT_EVERY):
-        regions = {path: seen for path, seen in batch if not isinstance(seen, ParascribeError)}
-        for _, seen in batch:
-            if isinstance(seen, ParascribeError):
-                log.error("%s", seen)
-                update.errors.append(str(seen))
-        # What a file showed before it was damaged is no longer what it shows.
-        store.forget(path for path, _ in batch if path not in regions and contents[path])
-        made = zip(regions, maker.make(list(regions.values())), strict=True)
-        store.put([Entry(path, stamps[path], contents.pop(path), *parts) for path, parts in made])
-        update.changed += sum(path in known for path in regions)
-        update.added += sum(path not in known for path in regions)
+
+def _text_of(found: Found) -> tuple[str, str | None]:
+    """Its author and paragraph; None if the index's own model is to write one."""
+    text = found.text()
+    return (text.author, text.paragraph) if text and text.author else ("", None)
+
+
+def _old_stamp(path: str) -> str | None:
+    with suppress(OSError):
+        status = Path(path).stat()
+        return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+    return None

@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -32,6 +33,8 @@ class Hit:
     image: str
     score: float
     paragraph: str
+    author: str = ""  # of the paragraph: a model and its version, or "person"
+    missing: bool = False  # the file is not there, perhaps since its drive is unplugged
 
 
 class Index:
@@ -74,8 +77,7 @@ class Index:
             raise UsageError(f"method {method}: choose default, text or encoding")
         if method == "default" and self.embedder.reads_text:
             return self.rank(self.embedder.of_text(query), top)
-        with self._lock, self.store.transaction():
-            self._refresh(top)
+        with self._view(top):
             rows, ranker = self._paper_method("encoding" if method == "encoding" else "text")
             return [self._hit(rows[i], score) for i, score in ranker.rank(query, top)]
 
@@ -86,29 +88,37 @@ class Index:
         return self.rank(self.embedder.of_picture(seen), top)
 
     def rank(self, query: Query, top: int) -> list[Hit]:
-        with self._lock, self.store.transaction():
-            self._refresh(top)
+        with self._view(top):
             ranking = rank_by_vectors(
                 query,
                 self._vectors,
                 lambda row: self.store.features("regions", row, self.embedder.width),
-                lambda row: self._hit(row, 0).image,
+                lambda row: self.store.text(row)[0],
                 top,
                 self._free,
             )
             return [self._hit(*hit) for hit in ranking]
 
     def _hit(self, row: int, score: float) -> Hit:
-        ((path, paragraph),) = self.store.query(
-            "SELECT path, paragraph FROM pictures WHERE row = ?", row
-        )
-        return Hit(os.fsdecode(path), score, paragraph)
+        path, paragraph, author = self.store.text(row)
+        return Hit(path, score, paragraph, author, not os.path.exists(path))  # noqa: PTH110
 
-    def _refresh(self, top: int) -> None:
+    @contextmanager
+    def _view(self, top: int) -> Iterator[None]:
+        """The index as it is now, unchanging until the block ends."""
         if top < 1:
             raise UsageError("top must be at least 1")
+        with self._lock:
+            if self.store.reopen_if_changed():
+                self._version = None
+            with self.store.transaction():
+                self._refresh()
+                yield
+
+    def _refresh(self) -> None:
         self.store.rows()  # the first read fixes this transaction's view
         if (version := self.store.query("PRAGMA data_version")[0][0]) != self._version:
+            self.store.read_about()
             self._vectors = torch.from_numpy(self.store.vectors(self.embedder.width))
             self._free = torch.tensor(
                 [row for (row,) in self.store.query("SELECT row FROM free")], dtype=torch.long

@@ -5,27 +5,31 @@
 
 A row is written and flushed before its record is committed, so every record that a reader can see
 has its row. The rows of forgotten pictures are listed as free, and are used again.
+Paths are relative to the index's folder, so that it can move together with its pictures.
 """
 
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
+from parascribe.collection.database import Database
+from parascribe.collection.paths import Base
+from parascribe.core import migrations
 from parascribe.core.errors import ParascribeError, is_full_disk
 from parascribe.core.files import check_version
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DATABASE, VECTORS = "index.sqlite", "vectors.f16"
 _SCHEMA = """
 CREATE TABLE about (name TEXT PRIMARY KEY, value);
 CREATE TABLE pictures (
-    row INTEGER PRIMARY KEY, path BLOB UNIQUE NOT NULL, stamp TEXT, content TEXT, paragraph TEXT);
+    row INTEGER PRIMARY KEY, path BLOB UNIQUE NOT NULL, version TEXT, content TEXT, paragraph TEXT,
+    author TEXT NOT NULL DEFAULT '');
 CREATE TABLE features (row INTEGER PRIMARY KEY, codes BLOB, regions BLOB);
 CREATE TABLE free (row INTEGER PRIMARY KEY);
 """
@@ -34,82 +38,117 @@ CREATE TABLE free (row INTEGER PRIMARY KEY);
 @dataclass(frozen=True)
 class Entry:
     path: str
-    stamp: str  # size and times: if they are unchanged, the file is not read again
-    content: str  # its hash
+    version: str  # of the picture's text in its collection; empty if it has none
+    content: str  # which picture it is
+    author: str  # empty if the index's own model wrote the paragraph
     paragraph: str
     vector: np.ndarray  # (D + 1,)
     regions: np.ndarray  # (R, D)
     codes: np.ndarray  # (1 + sentences, Z): MEG's g_0, then PaG's codes; empty without MEG
 
 
-class Store:
+@dataclass(slots=True, eq=False)
+class Known:
+    """An entry without its features and its paragraph."""
+
+    row: int
+    path: str
+    version: str
+    content: str
+    author: str
+
+
+class Store(Database):
     def __init__(self, folder: Path, create: dict[str, Any] | None = None) -> None:
-        """Open the index, or if there is none and `create` describes one, make it."""
-        self.folder = folder
+        """Open the index to read it, or with `create`, which describes a new one, to write it."""
+        super().__init__(folder, "index")
+        self.folder, self.base, self._frozen_at = folder, Base(folder), ""
         absent = ParascribeError(f"{folder}: not an index; make one with `parascribe index`")
         if not (folder / DATABASE).exists() and create is None:
             raise absent
         with self.guarded():
-            try:
-                begun = self._connect()
-            except sqlite3.Error as error:
-                if create is not None or not is_full_disk(error):
-                    raise
-                self.close()
-                begun = self._connect("?mode=ro&readonly_shm=1")  # needs no room on the disk
+            begun = self._connect_to_read() if create is None else self.connect(folder / DATABASE)
             if not begun:  # it is new, or its first run stopped at once
                 if create is None:
                     self.close()
                     raise absent
                 self.database.execute("PRAGMA journal_mode = WAL")  # readers never wait
                 self.database.executescript(f"BEGIN; {_SCHEMA}")
-                self.database.executemany(
-                    "INSERT INTO about VALUES (?, ?)", {"format": FORMAT_VERSION, **create}.items()
-                )
+                about = {"format": FORMAT_VERSION, "home": self._home, **create}
+                self.database.executemany("INSERT INTO about VALUES (?, ?)", about.items())
                 self.database.execute("COMMIT")
-            self.about = dict(self.query("SELECT name, value FROM about"))
-        check_version(folder, self.about.get("format"), FORMAT_VERSION)
+            self.read_about()
+            if create is not None and self.about["format"] < 2:
+                self.database.executescript(f"BEGIN; {migrations.INDEX_1_TO_2} COMMIT")
+                self.read_about()
 
-    def _connect(self, options: str = "") -> bool:
-        """Returns whether the database has its tables."""
-        address = (self.folder / DATABASE).absolute().as_uri() + options
-        self.database = sqlite3.connect(
-            address, timeout=30, isolation_level=None, check_same_thread=False, uri=True
-        )
-        return bool(self.query("SELECT 1 FROM sqlite_master"))
+    @property
+    def _home(self) -> bytes:
+        return os.fsencode(self.base.folder)
 
-    def close(self) -> None:
-        self.database.close()
+    def read_about(self) -> None:
+        self.about = dict(self.query("SELECT name, value FROM about"))
+        check_version(self.folder, self.about.get("format"), FORMAT_VERSION)
+        self._earlier = Base(os.fsdecode(self.about.get("home", self._home)))
 
-    @contextmanager
-    def guarded(self) -> Iterator[None]:
+    def _connect_to_read(self) -> bool:
+        file = self.folder / DATABASE
         try:
-            yield
-        except (sqlite3.Error, OSError) as error:
-            problem = f"the index cannot be used ({error})"
-            if is_full_disk(error):
-                problem = "cannot be written (the disk is full); run again to continue"
-            raise ParascribeError(f"{self.folder}: {problem}") from error
+            return self.connect(file)
+        except sqlite3.Error as error:
+            # SQLite makes two files beside a database, even to read it.
+            name = getattr(error, "sqlite_errorname", "")
+            if not is_full_disk(error) and not name.startswith(("SQLITE_READONLY", "SQLITE_CANT")):
+                raise
+        if Path(f"{file}-shm").exists():
+            return self.connect(file, "?mode=ro&readonly_shm=1")
+        self._frozen_at = self._stamp()
+        return self.connect(file, "?immutable=1")
 
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
-        """All or nothing for a writer, and one unchanging view for a reader."""
-        with self.guarded(), self.database:
-            self.database.execute("BEGIN")
-            yield
+    def _stamp(self) -> str:
+        status = (self.folder / DATABASE).stat()
+        return f"{status.st_size} {status.st_mtime_ns} {(self.folder / f'{DATABASE}-shm').exists()}"
 
-    def query(self, statement: str, *values: object) -> list[Any]:
-        return self.database.execute(statement, values).fetchall()
-
-    def stamps(self) -> dict[str, tuple[str, str]]:
+    def reopen_if_changed(self) -> bool:
+        """A reader of a read-only index is not told when its owner updates it."""
         with self.guarded():
-            rows = self.query("SELECT path, stamp, content FROM pictures")
-        return {os.fsdecode(path): (stamp, content) for path, stamp, content in rows}
+            if is_changed := self._frozen_at and self._frozen_at != self._stamp():
+                self._frozen_at = ""
+                self._connect_to_read()
+        return bool(is_changed)
+
+    def path(self, key: bytes) -> str:
+        """Where a picture is. If the index has moved without it, that is where it was before."""
+        here = self.base.path(name := os.fsdecode(key))
+        if self._earlier.folder == self.base.folder or os.path.lexists(here):
+            return here
+        return there if os.path.lexists(there := self._earlier.path(name)) else here
+
+    def known(self) -> list[Known]:
+        """Every entry. The paths of an index that has moved, or is older, are first stored anew."""
+        with self.guarded():
+            rows = self.database.execute("SELECT row, path, version, content, author FROM pictures")
+            known = [Known(row, self.path(key), *rest) for row, key, *rest in rows]
+        if self.about.get("home") != self._home:
+            with self.transaction():
+                self.restate(known)
+                self.note("home", self._home)
+            self.read_about()
+        return known
+
+    def text(self, row: int) -> tuple[str, str, str]:
+        """An entry's path, its paragraph, and who wrote that."""
+        author = "author" if self.about["format"] > 1 else "''"
+        statement = f"SELECT path, paragraph, {author} FROM pictures WHERE row = ?"
+        with self.guarded():
+            ((key, paragraph, author),) = self.query(statement, row)
+        return self.path(key), paragraph, author or self.about.get("author", "parascribe 0.2")
 
     def row_of(self, path: str) -> int | None:
+        keys = map(os.fsencode, (self.base.key(path), self._earlier.key(path), path))
         with self.guarded():
-            rows = self.query("SELECT row FROM pictures WHERE path = ?", os.fsencode(path))
-        return rows[0][0] if rows else None
+            rows = self.query("SELECT row, path FROM pictures WHERE path IN (?, ?, ?)", *keys)
+        return next((row for row, key in rows if self.path(key) == path), None)
 
     def features(
         self, kind: Literal["codes", "regions"], row: int | None, width: int
@@ -118,15 +157,37 @@ class Store:
             ((blob,),) = self.query(f"SELECT {kind} FROM features WHERE row = ?", row)
         return np.frombuffer(blob, "<f2").reshape(-1, width).astype(np.float32)
 
-    def note(self, name: str, value: str) -> None:
+    def note(self, name: str, value: str | bytes) -> None:
         with self.transaction():
             self.query("INSERT OR REPLACE INTO about VALUES (?, ?)", name, value)
         self.about[name] = value
 
-    def restamp(self, stamps: Iterable[tuple[str, str]]) -> None:
+    def restate(self, entries: Sequence[Known]) -> None:
+        """Store new paths and contents, which may be each other's old ones."""
+        rows = [(os.fsencode(self.base.key(e.path)), e.content, e.row) for e in entries]
+        statement = "UPDATE OR IGNORE pictures SET path = ?, content = ? WHERE row = ?"
         with self.transaction():
-            for path, stamp in stamps:
-                self.query("UPDATE pictures SET stamp = ? WHERE path = ?", stamp, os.fsencode(path))
+            if self.database.executemany(statement, rows).rowcount < len(rows):
+                self.database.executemany(statement, ((row, "", row) for *_, row in rows))
+                self.database.executemany(statement.replace("OR IGNORE", ""), rows)
+
+    def retell(self, texts: Iterable[tuple[str, str, str, int]]) -> None:
+        """Store a new version, author and paragraph for each row."""
+        statement = "UPDATE pictures SET version = ?, author = ?, paragraph = ? WHERE row = ?"
+        with self.transaction():
+            self.database.executemany(statement, texts)
+
+    def arrays(self, row: int, width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """An entry's vector, regions and codes, all flat."""
+        with self.guarded():
+            blobs = self.query("SELECT regions, codes FROM features WHERE row = ?", row)[0]
+            size = 2 * (width + 1)
+            with (self.folder / VECTORS).open("rb") as file:
+                file.seek(row * size)
+                vector, regions, codes = (
+                    np.frombuffer(b, "<f2") for b in (file.read(size), *blobs)
+                )
+        return vector, regions, codes
 
     def forget(self, paths: Iterable[str]) -> None:
         with self.transaction():
@@ -148,8 +209,9 @@ class Store:
             self._forget(entry.path for entry in entries)
             for row, entry in zip(rows, entries, strict=True):
                 self.query("DELETE FROM free WHERE row = ?", row)
-                record = row, os.fsencode(entry.path), entry.stamp, entry.content, entry.paragraph
-                self.query("INSERT INTO pictures VALUES (?, ?, ?, ?, ?)", *record)
+                record = row, os.fsencode(self.base.key(entry.path)), entry.version, entry.content
+                text = entry.paragraph, entry.author
+                self.query("INSERT INTO pictures VALUES (?, ?, ?, ?, ?, ?)", *record, *text)
                 self.query(
                     "INSERT INTO features VALUES (?, ?, ?)",
                     row,

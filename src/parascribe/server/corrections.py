@@ -1,19 +1,22 @@
-"""Correcting the .txt beside each picture of a folder, without losing anyone's edit."""
+"""Correcting the text of a folder's pictures, without losing anyone's edit."""
 
 import threading
 from dataclasses import dataclass
 from pathlib import Path
 
-from parascribe.collection.sidecars import Sidecars
+from parascribe.collection import collection
+from parascribe.collection.catalog import Record
+from parascribe.collection.collection import Collection
+from parascribe.collection.sidecars import Listing
+from parascribe.collection.texts import Words, text_id
 from parascribe.core.errors import ParascribeError
-from parascribe.core.files import digest, read_text, write_text
 from parascribe.data.folders import Walk
 
 
 @dataclass(frozen=True)
 class Saved:
     text: str
-    version: str  # "" while there is no file
+    version: str  # "" while the picture has no text
 
 
 class Conflict(Exception):
@@ -45,25 +48,33 @@ class Corrections:
         return path if found and Walk().is_picture(str(path)) else None
 
     def read(self, picture: Path) -> Saved:
-        file = self._text_file(picture)
-        if not file.exists():
-            return Saved("", "")
-        text = read_text(file)
-        return Saved(text.strip(), digest(text))
+        with self._lock, Collection(self.folder, create=False) as photos:
+            return _saved(photos, self._find(photos, picture))
 
     def save(self, picture: Path, text: str, version: str) -> Saved:
-        """Raises Conflict unless the file is still as it was at `version`."""
-        with self._lock:
-            if (current := self.read(picture)).version != version:
-                raise Conflict(current)
-            write_text(self._text_file(picture), text.strip() + "\n")
-            return self.read(picture)
+        """Raises Conflict unless the text is still as it was at `version`."""
+        with self._lock, Collection(self.folder) as photos:
+            record = self._find(photos, picture)
+            try:
+                if _saved(photos, record).version != version:
+                    raise collection.Conflict
+                photos.save(record, Words(text.strip()), record.version)
+            except collection.Conflict as conflict:
+                raise Conflict(_saved(photos, record)) from conflict
+            return _saved(photos, record)
 
-    def _text_file(self, picture: Path) -> Path:
-        file = Sidecars("txt").path(picture)
-        if not self._is_inside(file):
-            raise ParascribeError(f"{file.name}: is a link to a file outside the folder")
-        return file
+    def _find(self, photos: Collection, picture: Path) -> Record:
+        for name in Listing(str(picture.parent)).sidecars(picture.name):
+            if not self._is_inside(picture.with_name(name)):
+                raise ParascribeError(f"{name}: is a link to a file outside the folder")
+        if (record := photos.find(picture)) is None or record.problem:
+            raise ParascribeError(record.problem if record else f"{picture.name}: cannot be read")
+        return record
 
     def _is_inside(self, path: Path) -> bool:
         return path.resolve().is_relative_to(self.folder)
+
+
+def _saved(photos: Collection, record: Record) -> Saved:
+    paragraph = text.paragraph if (text := photos.text(record)) else ""
+    return Saved(paragraph, text_id(paragraph) if paragraph else "")

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TypeVar
 
+from parascribe.collection.survey import folder_texts
 from parascribe.core.distributed import Distributed
 from parascribe.core.errors import ParascribeError, UsageError, some_of
 from parascribe.core.progress import log, track
@@ -141,7 +142,7 @@ class SampleReader:
 
 def _labelled(source: Source) -> list[Item]:
     items, empty = [], []
-    for item in read_dataset(source.path):
+    for item in read_dataset(source.path, texts=folder_texts):
         texts = tuple(text for text in item.texts if split_sentences(text))
         empty += [item.id] * (len(item.texts) - len(texts))
         if texts:

@@ -1,0 +1,250 @@
+"""Following pictures from one scan to the next: which record each file is.
+
+A file is, in this order: the record at its path, if that has its stamp; a record that is gone and
+has its stamp or its content; an earlier state of the picture of that name; a copy; or new.
+"""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from parascribe.collection.catalog import MISSING, PRESENT, Catalog, Facts, Record
+from parascribe.collection.claims import claim_sidecars
+from parascribe.collection.embedded import read_embedded
+from parascribe.collection.folder import Folder, catalog_in
+from parascribe.collection.identity import look_alike, look_of, picture_id, size_in, stamp_of
+from parascribe.collection.paths import pair_up
+from parascribe.collection.sidecars import inode_of, split
+from parascribe.core.errors import ParascribeError
+from parascribe.core.progress import track
+from parascribe.core.streams import batched, in_background
+
+
+class _File(NamedTuple):
+    stamp: str
+    inode: int
+
+
+class Tracker:
+    """One scan. `paths` are the files found, in the folders `scopes` or named by themselves."""
+
+    def __init__(self, folder: Folder, paths: Iterable[str], scopes: Sequence[str]) -> None:
+        self.folder, self.catalog, self.scopes = folder, folder.catalog, scopes
+        self.files: dict[str, _File] = {}
+        for path in paths:
+            if status := folder.status(path):
+                self.files[path] = _File(stamp_of(_name(path), status), inode_of(status))
+        self.found: dict[str, Record] = {}
+        self.gone: dict[int, Record] = {}
+        self._disturbed: dict[Record, str] = {}  # each with the path that it had
+
+    def run(self, others: Sequence[Catalog] = (), identify: bool = True) -> None:
+        """`others` may know the new pictures. Without `identify`, none of them is read."""
+        ((before,),) = self.catalog.query("PRAGMA data_version")
+        self._keep_unchanged()
+        if len(self.found) == len(self.files) and all(r.absence for r in self.gone.values()):
+            return
+        pictures = dict.fromkeys(self._unknown(), "")
+        by_stamp = self._by_stamp()
+        if identify:
+            pictures = self._hashed([path for path in pictures if path not in by_stamp])
+        with self.catalog.writing():
+            if self.catalog.query("PRAGMA data_version") != [(before,)]:  # another scan was first
+                self._keep_unchanged()
+                by_stamp = self._by_stamp()
+            self.catalog.put_paths([r for p, r in by_stamp.items() if self._move(r, p, True)])
+            pictures = {path: id for path, id in pictures.items() if path not in self.found}
+            if identify:
+                self._follow_content(pictures)
+                self._follow_names(pictures)
+            self._add(pictures, others)
+            for record in self.gone.values():
+                if not record.absence:
+                    self._disturbed[record] = record.path
+                    record.absence = MISSING
+                    self.catalog.put(record)
+            claim_sidecars(self.folder, self._disturbed, self.found)
+            self.catalog.query("DELETE FROM hashed")
+
+    def _unknown(self) -> list[str]:
+        return [path for path in self.files if path not in self.found]
+
+    def _keep_unchanged(self) -> None:
+        self.found, self.gone = {}, {}
+        known = {r.id: r for scope in self.scopes for r in self.catalog.below(scope)}
+        prefixes = tuple(f"{scope}/" if scope else "" for scope in self.scopes)
+        for path in self.files:
+            if not path.startswith(prefixes):
+                known |= {record.id: record for record in self.catalog.at(path)}
+        for record in known.values():
+            file = self.files.get(record.path)
+            if file == (record.stamp, record.inode) and not record.absence:
+                self.found[record.path] = record
+            elif file or self._is_gone(record):
+                self.gone[record.id] = record
+
+    def _is_gone(self, record: Record) -> bool:
+        """Of one whose path was not found. It may be merely excluded, or out of this scan."""
+        listing, _, name = self.folder.locate(record.path)
+        if listing.is_empty or record.absence:
+            return True
+        return listing.pair(name)[0] != name or not self.folder.status(record.path)
+
+    def _by_stamp(self) -> dict[str, Record]:
+        """Scans of one size can share a name and a time, so only a unique stamp counts."""
+        stamps: dict[str, list[Record]] = {}
+        for record in self.gone.values():
+            stamps.setdefault(record.stamp, []).append(record)
+        unknown, matches = self._unknown(), {}
+        counts = Counter(self.files[path].stamp for path in unknown)
+        for path in unknown:
+            stamp, inode = self.files[path]
+            same = stamps.get(stamp, [])
+            if len(same) > 1 or counts[stamp] > 1:
+                same = [r for r in same if r.inode == inode and inode]
+            if len(same) == 1:
+                matches[path] = same[0]
+                stamps[stamp].remove(same[0])
+        return matches
+
+    def _hashed(self, paths: list[str]) -> dict[str, str]:
+        """Each file's picture. One that cannot be read is left out, for describing to report."""
+
+        def read(path: str) -> str:
+            try:
+                return picture_id(self.folder.absolute(path))
+            except ParascribeError:
+                return ""
+
+        pictures = dict.fromkeys(paths, "")
+        for path, stamp, picture in self.catalog.query("SELECT * FROM hashed"):
+            if (path := os.fsdecode(path)) in pictures and stamp == str(self.files[path]):
+                pictures[path] = picture
+        paths = [path for path in paths if not pictures[path]]
+        results = zip(paths, in_background(read, paths, 2, 16), strict=True)
+        for batch in batched(track(results, "Reading", len(paths)), 500):
+            pictures.update(batch)
+            if len(batch) == 500:
+                rows = [(os.fsencode(p), str(self.files[p]), picture) for p, picture in batch]
+                with self.catalog.writing():
+                    self.catalog.database.executemany("REPLACE INTO hashed VALUES (?, ?, ?)", rows)
+        for path in (path for path in paths if not pictures[path]):
+            del pictures[path]
+            self.gone = {
+                id: r for id, r in self.gone.items() if r.path != path
+            }  # it is still there
+        return pictures
+
+    def _move(self, record: Record, path: str, is_same_file: bool = False) -> bool:
+        """Returns True if nothing but its path and inode is left to store."""
+        old, was_absent, (stamp, inode) = record.path, record.absence, self.files[path]
+        was_copied = not is_same_file and size_in(stamp) == size_in(record.stamp)  # to another disk
+        self.gone.pop(record.id, None)
+        self.found[path] = record
+        record.has_moved = old != path
+        record.path, record.stamp, record.inode, record.absence = path, stamp, inode, PRESENT
+        if is_same_file and not was_absent and self.folder.locate(old)[0].is_empty:
+            listing, _, name = self.folder.locate(path)
+            if listing.around(name) == record.around:
+                return True  # its folder was renamed
+        self._disturbed[record] = path if was_absent else old
+        facts = self.catalog.facts(record)
+        facts.has_moved |= record.has_moved or bool(was_absent) or was_copied
+        record.around = record.around if is_same_file and not facts.has_moved else ""
+        self.catalog.put(record, facts)
+        return False
+
+    def _follow_content(self, pictures: dict[str, str]) -> None:
+        present, lost = {record.id for record in self.found.values()}, []
+        for picture in dict.fromkeys(pictures.values()):
+            for record in self.catalog.of_picture(picture):
+                if record.id in self.gone or (record.id not in present and self._is_gone(record)):
+                    lost.append(self.gone.get(record.id, record))
+        touched = {r.path: r for r in reversed(lost) if pictures.get(r.path) == r.picture}
+        moved = pair_up(
+            [(picture, path, path) for path, picture in pictures.items() if path not in touched],
+            [(r.picture, r.path, r) for r in lost if touched.get(r.path) is not r],
+        )
+        for path, record in [*touched.items(), *moved]:
+            self._move(record, path)
+            del pictures[path]
+
+    def _follow_names(self, pictures: dict[str, str]) -> None:
+        """A picture that was retouched or converted keeps a person's words, but not the draft."""
+        stems = {_stem(record.path): record for record in self.gone.values()}
+        for path, picture in list(pictures.items()):
+            listing, parent, name = self.folder.locate(path)
+            raw = listing.pair(name)[1]
+            alone = [r for r in self.catalog.at(parent + raw) if not r.absence] if raw else []
+            if not (record := stems.get(_stem(path)) or next(iter(alone), None)):
+                continue
+            facts = self.catalog.facts(record)
+            is_half = _name(record.path) == raw  # of a pair, whose JPEG has only now come
+            if not is_half and not self._may_be_retouched(record, facts, path, picture):
+                continue
+            if is_half and (draft := self.catalog.draft(record.picture, record.draft)):
+                self.catalog.add_text(picture, draft, record.maker)
+            facts.earlier.append(record.picture)
+            facts.look, record.picture, record.done = "", picture, ""
+            record.draft, record.maker, _ = self.catalog.latest_draft(picture)
+            self.catalog.put(record, facts)
+            self._move(record, path)
+            stems.pop(_stem(path), None)
+            del pictures[path]
+
+    def _may_be_retouched(self, record: Record, facts: Facts, path: str, picture: str) -> bool:
+        if picture in facts.earlier:
+            return True
+        if self.catalog.of_picture(picture):
+            return False
+        moment = read_embedded(self.folder.absolute(path)).taken if facts.moment else ""
+        if moment and moment == facts.moment and moment[0] in "12":
+            return True
+        look = look_of(self.folder.absolute(path)) if facts.look else ""
+        return look_alike(facts.look, look) if look else not record.absence
+
+    def _add(self, pictures: dict[str, str], others: Sequence[Catalog]) -> None:
+        # Files that arrive together are not each other's copies: each has its own words.
+        originals = {p: self.catalog.of_picture(p)[:1] if p else [] for p in pictures.values()}
+        nested = self._nested_catalogs(pictures)
+        for path, picture in pictures.items():
+            facts, known = Facts(), originals[picture]
+            if known:
+                facts = Facts(source=known[0].id, sidecars=self.catalog.facts(known[0]).sidecars)
+            elif picture:
+                facts = self._learn(path, picture, [*nested, *others])
+            record = self.found[path] = self.catalog.add(path, *self.files[path], picture, facts)
+            record.draft, record.maker, _ = self.catalog.latest_draft(picture)
+            if record.draft:
+                self.catalog.put(record)
+        for catalog in nested:
+            catalog.close()
+
+    def _nested_catalogs(self, paths: Iterable[str]) -> list[Catalog]:
+        """Those of subfolders that were once described by themselves."""
+        folders = {path.rpartition("/")[0] for path in paths}
+        for folder in list(folders):
+            while folder := folder.rpartition("/")[0]:
+                folders.add(folder)
+        files = (catalog_in(self.folder.absolute(folder)) for folder in sorted(folders - {""}))
+        return [Catalog(file) for file in files if os.access(file, os.R_OK)]
+
+    def _learn(self, path: str, picture: str, catalogs: Iterable[Catalog]) -> Facts:
+        for catalog in catalogs:
+            if known := catalog.of_picture(picture):
+                for row in catalog.query("SELECT * FROM texts WHERE picture = ?", picture):
+                    self.catalog.query("INSERT OR IGNORE INTO texts VALUES (?,?,?,?,?,?)", *row)
+                nearest = max(known, key=lambda record: path.endswith(record.path))
+                facts = catalog.facts(nearest)
+                facts.has_moved, facts.source = True, None
+                return facts
+        return Facts()
+
+
+def _name(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
+def _stem(path: str) -> str:
+    return path.rpartition("/")[0] + "/" + split(_name(path))[0]
