@@ -14,14 +14,14 @@ from pathlib import Path
 import numpy as np
 from common import PARASCRIBE, name_the_machine, report, run
 
-from parascribe.captioners.folders import BUNDLED, fingerprint
+from parascribe.captioners.folders import BUNDLED, fingerprint, identity
+from parascribe.collection.identity import picture_id
 from parascribe.data.folders import Walk
-from parascribe.retrieval.indexing import stamp_of
 from parascribe.retrieval.store import VECTORS, Entry, Store
 from parascribe.vision.space import centred, unit
 
 WIDTH = 768
-ABOUT = {"model": "bundled", "fingerprint": fingerprint(BUNDLED)}
+ABOUT = {"model": "bundled", "fingerprint": identity(BUNDLED), "bundled": fingerprint(BUNDLED)}
 
 
 def quality(data: str) -> None:
@@ -103,7 +103,7 @@ def make_synthetic(folder: Path, count: int) -> None:
             )
     with closing(Store(folder, ABOUT)) as store, store.transaction():
         rows = ((row, b"/%d.jpg" % row) for row in range(count))
-        store.database.executemany("INSERT INTO pictures VALUES (?, ?, '', '', '')", rows)
+        store.database.executemany("INSERT INTO pictures VALUES (?, ?, '', '', '', '')", rows)
         store.database.executemany(
             "INSERT INTO features VALUES (?, '', ?)", ((row, regions) for row in range(count))
         )
@@ -119,13 +119,11 @@ def speed(photos: str) -> None:
             report("  with reading a short query", 1000 * whole, "ms")
             report("  peak memory", cost.megabytes, "MB", at_most=4000)
 
-        # Entries with the files' true stamps, as a finished first run leaves them.
+        # Entries with the pictures' true ids, as a finished first run leaves them.
         (folder := Path(scratch, "photos")).mkdir()
         paths, nothing = list(Walk().pictures([Path(photos).resolve()])), np.zeros(WIDTH + 1)
         with closing(Store(folder, ABOUT)) as store:
-            store.put(
-                [Entry(path, stamp_of(path), "", "", nothing, nothing, nothing) for path in paths]
-            )
+            store.put([Entry(path, "", picture_id(path), "", "", *[nothing] * 3) for path in paths])
         cost = run(*PARASCRIBE, "index", Path(photos).resolve(), "--output", folder, repeats=3)
         report(f"indexing {len(paths):,} unchanged photos again", cost.seconds, "s", at_most=3)
 

@@ -1,4 +1,4 @@
-"""Any order of describing, indexing, editing and moving keeps people's words with their pictures."""
+"""Any order of describing, indexing, editing and moving keeps words with their pictures."""
 
 import os
 import shutil
@@ -79,7 +79,8 @@ class History(RuleBasedStateMachine):
         return self.written.get(text) == number or text in drafts
 
     def check(self, path, text, may_be_older=False):
-        assert self.is_about(text, number := number_of(path))
+        number = number_of(path)
+        assert self.is_about(text, number)
         if number in self.latest:
             assert text == self.latest[number] or (may_be_older and text in self.written)
 

@@ -35,7 +35,7 @@ def describe(run, trained):
 def test_bad_files_are_named_and_the_rest_keep_their_own_text(describe, photos):
     (photos / "aa.jpg").touch()
     (photos / "ab.png").write_bytes((photos / "a.png").read_bytes()[:200])
-    (photos / "raw.NEF").write_bytes(b"II*\0")
+    (photos / "scan.dcm").write_bytes(b"II*\0")
     outcome = describe(photos, photos / "gone.jpg", "--format", "jsonl")
     colours = {
         os.path.relpath(row["image"], photos): row["paragraph"].split()[3] for row in outcome.rows
@@ -102,12 +102,15 @@ def test_forbidden_words_and_an_opening(trained):
     assert model.describe(picture, opening="Taken in 1987!").sentences[0].text == "Taken in 1987!"
 
 
-def test_alt_text_is_whole_sentences_within_250_characters():
-    def alt_text(*lengths):
-        return Description("a", tuple(Sentence("abcd " * (n // 5) + ".") for n in lengths)).alt_text
+def test_alt_text_is_the_first_sentence_within_250_characters_and_never_doubtful():
+    def parts(*sentences):
+        description = Description("a", (*sentences, Sentence("More."))[: 2 * len(sentences)])
+        return description.alt_text, description.rest
 
-    assert (len(alt_text(100, 100, 100)), alt_text()) == (203, "")
-    assert len(alt_text(400)) <= 250 and alt_text(400).endswith("abcd…")
+    assert (parts(Sentence("A dog.")), parts()) == (("A dog.", "More."), ("", ""))
+    assert parts(Sentence("A dog.", 0.1, doubtful=True)) == ("", "A dog. More.")
+    alt_text, rest = parts(Sentence(long := "abcd " * 80 + "end."))
+    assert len(alt_text) <= 250 and alt_text.endswith(" abcd…") and rest == f"{long} More."
 
 
 def test_a_spreadsheet_never_sees_a_formula():
@@ -125,10 +128,10 @@ def test_a_file_cut_anywhere_is_continued_to_the_same_bytes(describe, photos, tm
         (tmp_path / f".{name}.parascribe").write_bytes(journal + b'["torn')
         outcome = describe(photos, "-o", output)
         assert (outcome.status, output.read_bytes()) == (0, whole)
-    assert outcome.err == "4 done before\n"
+    assert outcome.err == "0 described, 4 kept, 0 moved, 0 missing, 0 failed\n"
 
 
-@pytest.mark.parametrize("fails_at", range(5, 9))
+@pytest.mark.parametrize("fails_at", range(1, 5))
 def test_a_full_disk_leaves_whole_lines_and_the_rest_follows(
     describe, photos, tmp_path, monkeypatch, fails_at
 ):
@@ -149,34 +152,32 @@ def test_a_full_disk_leaves_whole_lines_and_the_rest_follows(
     assert output.read_text() == describe(photos, "--format", "jsonl").out
 
 
-def test_a_foreign_edited_or_other_models_file_is_refused(describe, photos, tmp_path):
-    output = tmp_path / "out.jsonl"
-    describe(photos / "sub", "-o", output)
-    ours = output.read_text()
-    for content, flags in [
-        (ours, ["--words", 3]),
-        (ours + "note\n", []),
-        (ours.replace("blue", "navy"), []),
-        (ours.replace("yellow", "tan"), []),
-        ("{}\n", []),
-    ]:
-        output.write_text(content)
-        assert (describe(photos, "-o", output, *flags).status, output.read_text()) == (1, content)
-    (foreign := tmp_path / "mine.csv").write_text("mine")
-    assert (describe(photos, "-o", foreign).status, foreign.read_text()) == (1, "mine")
+def test_a_foreign_file_is_refused_or_else_set_aside(describe, photos, tmp_path):
+    (foreign := tmp_path / "mine.csv").write_text(mine := "image,paragraph\na.png,Mine.\n")
+    assert (describe(photos, "-o", foreign).status, foreign.read_text()) == (1, mine)
     assert describe("typo.jpg", "-o", foreign, "--overwrite").status == 1
-    assert foreign.read_text() == "mine"
-    assert (
-        describe(photos, "-o", foreign, "--overwrite").status == 0 and "red" in foreign.read_text()
-    )
+    assert foreign.read_text() == mine
+    assert describe(photos, "-o", foreign, "--overwrite").status == 0
+    assert "red" in foreign.read_text() and (tmp_path / "mine.csv.old").read_text() == mine
     assert describe(photos, "-o", photos / "a.png", "--overwrite").status == 2
+
+
+def test_a_data_sets_results_are_the_models_and_keep_their_edits(describe, photos, tmp_path):
+    (photos / "a.txt").write_text("The reference.")
+    command = "--data", photos, "-o", (output := tmp_path / "out.jsonl")
+    describe(*command)
+    output.write_text(output.read_text().replace("The picture is green.", "Mine.", 1))
+    describe(*command, "--overwrite", "--sentences", 1)
+    red, green, *_ = map(json.loads, output.read_text().splitlines())
+    assert (red["paragraph"], red["image_id"]) == ("The picture is red.", "a.png")
+    assert green["paragraph"].startswith("Mine.") and green["author"] == "person" != red["author"]
 
 
 def test_text_sidecars_are_kept_and_never_shared(describe, photos):
     picture_of("yellow").save(photos / "a.jpg")
     (photos / "sub/c.txt").write_text("Mine.")
     before = (photos / "a.png").read_bytes()
-    assert "1 sidecars kept" in describe(photos, "--sidecar", "txt").err
+    assert "4 described, 1 kept" in describe(photos, "--sidecar", "txt").err
     texts = {
         path.relative_to(photos).as_posix(): path.read_text()[:18] for path in photos.rglob("*.txt")
     }
@@ -188,9 +189,8 @@ def test_text_sidecars_are_kept_and_never_shared(describe, photos):
         "sub/c.txt": "Mine.",
     }
     describe(photos, "--sidecar", "txt", "--overwrite")
-    assert (
-        "yellow" in (photos / "sub/c.txt").read_text() and before == (photos / "a.png").read_bytes()
-    )
+    assert (photos / "sub/c.txt").read_text() == "Mine."
+    assert before == (photos / "a.png").read_bytes()
 
 
 def test_output_is_utf8_under_any_locale(trained, photos):
@@ -220,7 +220,7 @@ def test_output_is_utf8_under_any_locale(trained, photos):
         ("vocabulary.json", lambda content: content[:50], "not valid JSON"),
         (
             "model.json",
-            lambda content: content.replace(b'"format": 2', b'"format": 99'),
+            lambda content: content.replace(b'"format": ', b'"format": 9'),
             "upgrade parascribe",
         ),
     ],

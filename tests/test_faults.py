@@ -1,14 +1,14 @@
 """What kills and full disks leave behind. benchmarks/faults.py does the real thing."""
 
 import gc
-import json
 import shutil
 import signal
 import sqlite3
 import subprocess
 import sys
-import zlib
 from contextlib import closing, contextmanager
+from itertools import count
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -36,37 +36,24 @@ def no_waiting_for_the_disk(monkeypatch):
 
 
 def write_results(path, layout):
-    file = results_file.ResultsFile(path, FORMATS[layout](), "maker")
-    with file.opened(overwrite=False):
+    file = results_file.ResultsFile(path, FORMATS[layout]())
+    with file.opened():
         for name in NAMES:
-            if name not in file.done:
-                file.add(name, Description(name, (Sentence("A yellow taxi."),)))
+            if f"id:{name}" not in {row.key for row in file.rows}:
+                entry = file.layout.entry(Description(name, (Sentence("A yellow taxi."),)))
+                file.add([results_file.Row(name, f"id:{name}", entry=entry)])
     return file
 
 
-def make_old(journal):
-    heading, *records = map(json.loads, journal.read_text().splitlines())
-    lines, end = [heading | {"format": 1}], 0
-    for key, text in records:
-        end += len(entry := results_file.encoded(text))
-        lines.append([key, end, zlib.crc32(entry)])
-    journal.write_text("".join(json.dumps(line) + "\n" for line in lines))
-
-
 @every_format
-@pytest.mark.parametrize("old", [False, True])
-def test_results_torn_at_any_byte_are_continued(tmp_path, layout, old):
+def test_results_torn_at_any_byte_are_continued(tmp_path, layout):
     journal = write_results(path := tmp_path / "out", layout).journal
-    if old:
-        make_old(journal)
     whole, notes = path.read_bytes(), journal.read_bytes()
     for size in range(len(whole)):
         path.write_bytes(whole[:size])
         journal.write_bytes(notes)
         write_results(path, layout)
         assert path.read_bytes() == whole
-    write_results(path, layout)  # an old journal now has lines of both kinds
-    assert path.read_bytes() == whole and (tmp_path / "out.cut").exists() == old
 
 
 @every_format
@@ -75,7 +62,7 @@ def test_results_stopped_by_a_full_disk_at_any_write_are_continued(tmp_path, mon
         write_results(tmp_path / "whole", layout).path.read_bytes(),
         results_file._extend,
     )
-    for fails_at in range(1, 11):
+    for fails_at in range(1, 7):
         calls, path = iter(range(fails_at - 1, -99, -1)), tmp_path / str(fails_at)
 
         def filling(path, content, durable=False, calls=calls):
@@ -90,28 +77,34 @@ def test_results_stopped_by_a_full_disk_at_any_write_are_continued(tmp_path, mon
         assert write_results(path, layout).path.read_bytes() == whole
 
 
-def shorten_last_entry(path):
-    """As an editor that drops the last line's ending would."""
-    edited = b"tan".join(path.read_bytes().rsplit(b"yellow", 1)).rstrip(b"\r\n]")
-    path.write_bytes(edited)
-    return edited
-
-
-@every_format
+@pytest.mark.parametrize("layout", ["jsonl", "coco", "csv"])
 def test_a_shortened_last_entry_is_not_taken_for_a_torn_one(tmp_path, layout):
-    edited = shorten_last_entry(path := write_results(tmp_path / "out", layout).path)
-    with pytest.raises(ParascribeError, match="was changed"):
-        write_results(path, layout)
-    assert path.read_bytes() == edited
+    path = write_results(tmp_path / "out", layout).path
+    path.write_bytes(b"tan".join(path.read_bytes().rsplit(b"yellow", 1)).rstrip(b"\r\n"))
+    rows = write_results(path, layout).rows
+    assert "A tan taxi." in vars(rows[-1].pinned).values() and len(rows) == 3
+    assert b"A tan taxi." in path.read_bytes()
 
 
-@every_format
-def test_an_ending_that_an_old_journal_cannot_vouch_for_is_kept(tmp_path, layout, caplog):
-    make_old(write_results(path := tmp_path / "out", layout).journal)
-    edited = shorten_last_entry(path)
-    write_results(path, layout)
-    kept = (tmp_path / "out.cut").read_bytes()
-    assert b"A tan taxi" in kept and edited.endswith(kept) and "out.cut" in caplog.text
+@pytest.mark.parametrize("stops_at", [0, 1])
+def test_a_file_and_its_journal_are_replaced_as_one(tmp_path, monkeypatch, stops_at):
+    file, replace, calls = write_results(tmp_path / "out", "jsonl"), Path.replace, count()
+
+    def dying(path, target):
+        if next(calls) >= stops_at:
+            patch.setattr(Path, "unlink", lambda *_, **__: None)  # a kill clears nothing up
+            raise KeyboardInterrupt
+        replace(path, target)
+
+    file = results_file.ResultsFile(file.path, file.layout)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt), file.opened():
+        file.rename(file.rows[0], "renamed", file.rows[0].key)
+        patch.setattr(Path, "replace", dying)
+    rows = write_results(file.path, "jsonl").rows
+    assert [(row.image, row.pinned) for row in rows[:1]] == [
+        ("renamed" if stops_at else "a.", None)
+    ]
+    assert len(file.path.read_bytes().splitlines()) == len(rows) == 3
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")

@@ -15,8 +15,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from parascribe import Description, ParascribeError, Scorer, Sentence
-from parascribe.collection.sidecars import Sidecars
-from parascribe.collection.xmp import DC, EMPTY, RDF, Packet
+from parascribe.collection.fields import Wanted, carry_over, fill, read_fields
+from parascribe.collection.sidecars import Sidecar
+from parascribe.collection.texts import Words
+from parascribe.collection.xmp import EMPTY, NAMESPACES, RDF, Packet
 from parascribe.data.dataset import read_dataset
 from parascribe.data.formats import Item
 from parascribe.data.glove import read_word_vectors
@@ -230,6 +232,14 @@ def test_junk_recipes_are_read_or_refused(write, lines):
         load_recipe("default", parse_assignments(lines))
 
 
+DC = NAMESPACES["dc"]
+
+
+def filled(packet, text="A dog."):
+    fill(packet, Wanted("id", Words(), Description("", (Sentence(text),))))
+    return packet.content()
+
+
 def element(name, attributes, children):
     return f"<{name} {attributes}>{''.join(children)}</{name}>"
 
@@ -251,25 +261,27 @@ PACKETS = st.lists(SUBJECTS.map(lambda s: s.replace(" ", f' xmlns:q="{RDF}" ', 1
 )
 
 
-@given(PACKETS, st.text(max_size=8), st.booleans())
-def test_a_filled_packet_is_valid_and_keeps_its_other_fields(content, text, overwrite):
-    packet = Packet(content)
-    packet.fill(f"A{text}.", "Alt.", overwrite)
-    assert Packet(packet.content()).is_full()
-    assert packet.content().count(b"<d:title") == content.count(b"<d:title")
+@given(PACKETS, st.text(max_size=8))
+def test_a_filled_packet_is_valid_and_keeps_its_other_fields(content, text):
+    before, after = Packet(content), Packet(filled(Packet(content), f"A{text}."))
+    assert read_fields(after, "id")[0].draft
+    assert read_fields(after, "id")[0].words == read_fields(before, "id")[0].words
+    assert after.content().count(b"<d:title") == content.count(b"<d:title")
+    carry_over(sidecar := Packet(), before)
+    assert set(Packet(sidecar.content()).properties()) >= {
+        key for key in before.properties() if key.name == "title" and before.items(key)
+    }
 
 
 @given(damaged(b'<?xml version="1.0" encoding="UTF-8"?>' + EMPTY))
 def test_junk_sidecars_are_filled_or_refused(write, content):
     path = write("photo.jpg.xmp", content)
     with done_or_refused(path.name):
-        Sidecars("xmp").write(Description(str(path.with_suffix("")), (Sentence("A dog."),)))
-        assert Packet(path.read_bytes()).is_full()
+        assert read_fields(Packet(filled(Sidecar.read(path).packet)), "id")[0].draft
 
 
 def fill_packet(text):
-    packet = Packet(element("r:RDF", f'xmlns:r="{RDF}" xmlns:d="{DC}"', text).encode())
-    packet.fill("A dog.", "A dog.", overwrite=True)
+    filled(Packet(element("r:RDF", f'xmlns:r="{RDF}" xmlns:d="{DC}"', text).encode()))
 
 
 def assert_linear(work, unit):

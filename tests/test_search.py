@@ -3,7 +3,7 @@ import shutil
 import sqlite3
 import subprocess
 import sys
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import numpy as np
 import pytest
@@ -13,6 +13,7 @@ from toys import COLOURS, paragraph_about, picture_of
 
 import parascribe
 from parascribe import Index, ParascribeError
+from parascribe.collection.database import address_of
 from parascribe.data.text import split_sentences
 from parascribe.data.tokenizer import EOS
 from parascribe.models.batch import Regions, TextBatch
@@ -118,7 +119,8 @@ def test_an_unplugged_drive_deletes_nothing(run, made, photos, tmp_path):
     assert run("index", photos, "-o", made).status == 1
     photos.mkdir()  # an empty mount point
     assert run("index", photos, "-o", made).status == 1
-    assert len(Index(made).search("red")) == 4
+    assert [hit.missing for hit in Index(made).search("red")] == [True] * 4
+    assert run("search", made, "red").out.count("(missing)") == 4
     assert "4 forgotten" in run("index", photos, "-o", made, "--prune").err
     assert Index(made).search("red") == []
 
@@ -144,6 +146,47 @@ def test_another_model_a_newer_format_and_other_files_are_refused(made, photos):
     with pytest.raises(ParascribeError, match="holds something else"):
         parascribe.index(photos, photos)
     with sqlite3.connect(made / "index.sqlite") as database:
-        database.execute("UPDATE about SET value = 2 WHERE name = 'format'")
+        database.execute("UPDATE about SET value = 99 WHERE name = 'format'")
     with pytest.raises(ParascribeError, match="upgrade parascribe"):
         Index(made)
+
+
+def test_a_persons_text_is_what_is_searched_and_shown(made, photos):
+    (photos / "red/same.txt").write_text("Anna at the well.")
+    assert parascribe.index(photos, made).unchanged == 4
+    (hit,) = Index(made).search("Anna", method="text")
+    assert (colours([hit]), hit.paragraph, hit.author) == (["red"], "Anna at the well.", "person")
+    (photos / "red/same.txt").unlink()
+    shutil.copy(photos / "blue/same.png", photos / "green/copy.png")
+    parascribe.index(photos, made)
+    assert colours(Index(made).search("barn", method="text")) == ["red"]
+    twins = Index(made).search_by_picture(photos / "blue/same.png", top=2)
+    assert colours(twins) == ["blue", "green"] and twins[0].score == twins[1].score
+    assert len(Index(made).search("red", method="encoding")) == 5
+
+
+def test_a_read_only_index_is_searched_and_sees_its_owners_updates(made, photos, monkeypatch):
+    connect = Store.connect
+
+    def refusing(store, file, options=""):  # as SQLite does, though never to an administrator
+        if options:
+            return connect(store, file, options)
+        error = sqlite3.OperationalError("attempt to write a readonly database")
+        error.sqlite_errorname = "SQLITE_READONLY_DIRECTORY"
+        raise error
+
+    before = sorted(made.iterdir())
+    with monkeypatch.context() as patch:
+        patch.setattr(Store, "connect", refusing)
+        index = Index(made)
+    assert len(index.search("red")) == 4 and sorted(made.iterdir()) == before
+    shutil.rmtree(photos / "blue")
+    parascribe.index(photos, made)
+    assert len(index.search("red")) == 3
+
+
+def test_a_unc_path_has_no_uri_authority(made):
+    assert address_of(PureWindowsPath(r"\\nas\photos\a #1")) == "file:////nas/photos/a%20%231"
+    assert address_of(PureWindowsPath(r"C:\a")) == "file:///C:/a"
+    if sys.platform != "win32":  # where two leading slashes are one
+        assert len(Index(f"/{made}").search("red")) == 4

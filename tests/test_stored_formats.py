@@ -49,7 +49,7 @@ def test_an_index_is_searched(stored):
 def test_a_results_file_is_continued(stored, run):
     before = Path("results.jsonl").read_text()
     outcome = run("describe", "--data", "photos", "--model", "run", "-o", "results.jsonl")
-    assert (outcome.err, Path("results.jsonl").read_text()) == ("4 done before\n", before)
+    assert "0 described, 4 kept" in outcome.err and Path("results.jsonl").read_text() == before
 
 
 @pytest.fixture
@@ -70,7 +70,9 @@ def test_an_index_outlives_the_bundled_model_that_made_it(of_first_bundled_model
     # The cat's own file is not here, and is not needed.
     update = parascribe.index([EXAMPLES / "coffee.jpg", EXAMPLES / "rocket.jpg"], "index")
     after = hits()
-    assert update.added == 2 and {hit.image for hit in after} == {"/photos/cat.jpg"}
+    assert (update.added, update.moved) == (1, 1) and {hit.image for hit in after} == {
+        "/photos/cat.jpg"
+    }
     assert "a dark colored eyes" in before[0].paragraph
     assert "cat" in after[0].paragraph and "a dark colored eyes" not in after[0].paragraph
 
@@ -78,9 +80,13 @@ def test_an_index_outlives_the_bundled_model_that_made_it(of_first_bundled_model
 def test_a_results_file_outlives_the_bundled_model_that_began_it(of_first_bundled_model, run):
     before = Path("results.jsonl").read_text()
     Path("set.csv").write_text("image,text\ncat.jpg,A cat.\ncoffee.jpg,A cup.\n")
-    outcome = run("describe", "--data", "set.csv", "--images", EXAMPLES, "-o", "results.jsonl")
-    assert outcome.err == "1 described, 1 done before\n"
-    assert Path("results.jsonl").read_text().startswith(before)
+    data = "--data", "set.csv", "--images", EXAMPLES
+    outcome = run("describe", *data, "--model", "bundled", "-o", "results.jsonl")
+    old, new = map(json.loads, Path("results.jsonl").read_text().splitlines())
+    assert (
+        "1 described, 1 kept" in outcome.err and old["sentences"] == json.loads(before)["sentences"]
+    )
+    assert old["author"] == "parascribe 0.1" and new["author"].startswith("bundled ")
 
 
 @pytest.mark.parametrize("has_copy", [True, False])

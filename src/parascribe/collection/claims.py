@@ -13,7 +13,7 @@ from parascribe.core.errors import ParascribeError
 def claim_sidecars(
     folder: Folder, disturbed: Mapping[Record, str], found: Mapping[str, Record]
 ) -> None:
-    """`disturbed` are the records that were moved, touched or lost, with the paths that they had."""
+    """`disturbed` are the records that were moved, touched or lost, with their earlier paths."""
     if not disturbed:
         return
     ids = {id for id, _ in folder.claims.values()} - {record.id for record in disturbed}

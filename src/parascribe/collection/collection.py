@@ -91,6 +91,13 @@ class Collection:
             record.draft, record.maker = self.catalog.add_text(record.picture, draft, maker), maker
             store(self.catalog, record, facts)
 
+    def recover_draft(self, record: Record, draft: Description) -> None:
+        """A draft that a lost catalog had. A .txt that holds it is no person's after all."""
+        self.add_draft(record, draft)
+        if record.is_new and record.draft in (facts := self.catalog.facts(record)).seen:
+            facts.seen.remove(record.draft)
+            gather(self.folder, record, facts)
+
     def save(self, record: Record, words: Words, version: str, targets: Targets = TXT) -> None:
         """A person's edit of the text at `version`: it goes to `targets` and to every sidecar.
 

@@ -10,7 +10,7 @@ from parascribe.collection.catalog import DATABASE, FOLDER, Catalog, Record
 from parascribe.collection.identity import stamp_of
 from parascribe.collection.sidecars import PARKED, Listing
 from parascribe.core.errors import ParascribeError, reason
-from parascribe.core.files import cache_folder, digest, replacing
+from parascribe.core.files import cache_folder, digest, replacing, write_text
 
 
 class Folder:
@@ -111,6 +111,8 @@ def open_catalog(root: str, create: bool) -> Catalog:
         return Catalog(None)
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
+        if file == own and not (ignore := own.with_name(".gitignore")).exists():
+            write_text(ignore, "*\n")
     except OSError as error:
         raise ParascribeError(f"{file.parent}: cannot be written ({reason(error)})") from error
     return Catalog(file)

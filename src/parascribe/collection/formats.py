@@ -83,7 +83,7 @@ class Format:
         """Keep to the columns of this header."""
 
     def widen(self) -> None:
-        """Add the columns that an earlier release did not write."""
+        """Add the columns that an earlier release did not write, after the others."""
 
     def description(self, fields: Fields) -> Edited:
         texts = (str(fields.get(name) or "") for name in ("paragraph", "alt_text"))

@@ -15,7 +15,7 @@ from parascribe.collection.folder import Folder, parked_name
 from parascribe.collection.identity import look_of
 from parascribe.collection.sidecars import Sidecar, is_describable, split
 from parascribe.collection.texts import Words, combined, distinct, text_id, without
-from parascribe.core.description import Sentence
+from parascribe.core.description import Description, Sentence
 from parascribe.core.errors import ParascribeError, some_of
 from parascribe.core.files import digest
 from parascribe.core.progress import log
@@ -182,7 +182,7 @@ def _held(catalog: Catalog, record: Record, facts: Facts, places: Places) -> Ite
     for sidecar in places.sidecars.values():
         if sidecar.packet:
             yield from read_fields(sidecar.packet, record.picture)
-        elif draft := catalog.draft(record.picture, sidecar.state.text):
+        elif draft := draft_in_txt(catalog, record, facts, sidecar.state.text):
             yield Held(draft=draft)
         elif sidecar.paragraph and not is_earlier_draft(catalog, facts, sidecar.state.text):
             yield Held(Words(sidecar.paragraph), is_copy=sidecar.state.text in facts.copied)
@@ -194,6 +194,11 @@ def _held(catalog: Catalog, record: Record, facts: Facts, places: Places) -> Ite
             hides = sidecar.packet and is_from_0_2(sidecar.packet) and sidecar.paragraph != caption
             if caption and hides and sidecar.state.text not in facts.seen:
                 log.warning("%s: release 0.2 wrote it, and it hides the picture's caption", path)
+
+
+def draft_in_txt(catalog: Catalog, record: Record, facts: Facts, id: str) -> Description | None:
+    """A text that was there before any model was known to have written it stays a person's."""
+    return None if id in facts.seen else catalog.draft(record.picture, id)
 
 
 def is_earlier_draft(catalog: Catalog, facts: Facts, id: str) -> bool:

@@ -9,7 +9,7 @@ from parascribe.collection import exiftool
 from parascribe.collection.catalog import Facts, Record
 from parascribe.collection.fields import Wanted, carry_over, fill
 from parascribe.collection.folder import Folder, parked_name
-from parascribe.collection.gathering import Places, held_inside, is_earlier_draft
+from parascribe.collection.gathering import Places, draft_in_txt, held_inside, is_earlier_draft
 from parascribe.collection.sidecars import PARKED, Sidecar, SidecarKind, split, suffix_of_sidecar
 from parascribe.collection.texts import text_id
 from parascribe.collection.xmp import Packet, Property
@@ -95,7 +95,7 @@ class Placer:
         own, paths = self._own(".txt"), []
         for path, sidecar in own.items():
             id = sidecar.state.text
-            if catalog.draft(wanted.picture, id):
+            if draft_in_txt(catalog, self.record, facts, id):
                 is_due = bool(person) or (wanted.renew and wanted.draft is not None)
             else:
                 is_old_copy = id in facts.copied and id in wanted.superseded

@@ -14,7 +14,7 @@ from pathlib import Path
 from shutil import copymode
 from typing import BinaryIO, NoReturn
 
-from parascribe.collection.formats import FORMATS, Fields, Format
+from parascribe.collection.formats import Fields, Format
 from parascribe.collection.identity import stamp_of
 from parascribe.collection.paths import Base, absolute
 from parascribe.collection.texts import PERSON, Edited, Words, distinct, text_id, without
@@ -66,6 +66,7 @@ class ResultsFile:
         self._next_journal = self.journal.with_suffix(".next-journal")
         self._next_file = path.resolve().with_name(f".{path.name}.next")
         self._is_old = False  # its entries lack the fields of this release
+        self._header = layout.header  # as the file has it
         self._size = self._journal_size = 0  # as far as each stands
         self._written = 0  # how many of the rows are in the file
         self._set_aside: dict[str, bytes] = {}  # by the suffix of the file that is to keep it
@@ -196,12 +197,10 @@ class ResultsFile:
     def _rewrite(self) -> None:
         """Replace the file and its journal as one: the journal counts once the file is in place."""
         self._keep_aside()
-        before = FORMATS[self.layout.name]()
-        before.follow(self.layout.header)
-        if upgrades := self._is_old and self.is_changed:
-            self.layout.widen()
+        upgrades = self._is_old and self.is_changed
+        header = self.layout.header if self.is_changed or not self.rows else self._header
         heading = {"format": FORMAT_VERSION, "layout": self.layout.name}
-        heading |= {"header": self.layout.header, "is_old": self._is_old and not upgrades}
+        heading |= {"header": header, "is_old": self._is_old and not upgrades}
         places = []
         try:
             with (
@@ -209,10 +208,10 @@ class ResultsFile:
                 self._next_journal.open("wb") as journal,
                 self.journal.open("rb") if self.journal.exists() else nullcontext() as old,
             ):
-                file.write(encoded(self.layout.header))
+                file.write(encoded(header))
                 place = journal.write(json.dumps(heading).encode() + b"\n")
                 for number, row in enumerate(self.rows):
-                    entry = self._updated(row, _entry(old, row), before, upgrades)
+                    entry = self._updated(row, _entry(old, row), upgrades)
                     file.write(encoded(self.layout.separator * bool(number) + entry))
                     places.append(place)
                     place += journal.write(row.line(entry))
@@ -233,10 +232,10 @@ class ResultsFile:
         self._is_old, self.is_changed, self._stamp = bool(heading["is_old"]), False, self.stamp()
         self.has_learnt = False
 
-    def _updated(self, row: Row, entry: str, before: Format, upgrades: bool) -> str:
+    def _updated(self, row: Row, entry: str, upgrades: bool) -> str:
         if row.moved_from is None and not upgrades:
             return entry
-        fields = before.read(entry, row.moved_from or row.image)
+        fields = self.layout.read(entry, row.moved_from or row.image)
         if upgrades:
             fields = self.layout.fields(self.layout.description(fields)) | fields
             fields["author"] = fields.get("author") or row.author
@@ -283,6 +282,8 @@ class ResultsFile:
                 self.rows, is_intact = [], False  # a damaged journal is as good as none
             if not is_intact:
                 self._read_edits()
+        self.layout.widen()
+        self._is_old |= self.layout.header != self._header
 
     def _follow_journal(self) -> bool:
         """Fill `rows`. Returns whether the file is the start of what the journal holds."""
@@ -298,10 +299,11 @@ class ResultsFile:
                 file.seek(0)
             if heading["layout"] != self.layout.name:
                 self._refuse(f"holds the {heading['layout']} format")
-            self.layout.follow(heading["header"])
+            self.layout.follow(header := heading["header"])
+            self._header = header
             self._is_old, self._journal_size = heading["is_old"], journal.tell()
             follow = _Follower(file, encoded(self.layout.footer), cut)
-            follow(encoded(heading["header"]))
+            follow(encoded(header))
             standing = 0
             for place, (entry, *values, pinned) in lines:
                 row = Row(*values)
@@ -314,7 +316,7 @@ class ResultsFile:
                 return False
         del self.rows[standing:]
         self._size, self._written = follow.size, standing
-        if version < FORMAT_VERSION or follow.size < len(encoded(heading["header"])):
+        if version < FORMAT_VERSION or follow.size < len(encoded(header)):
             self._journal_size = 0
         self._set_aside |= {".cut": cut} if cut else {}
         return True
@@ -324,7 +326,7 @@ class ResultsFile:
         known: dict[object, list[tuple[Row, Edited]]] = {}
         for row in reversed(self.rows):
             fields = self.fields(row)
-            same = known.setdefault((row.image, fields.get("image_id")), [])
+            same = known.setdefault(_label(fields), [])
             same.append((row, self.layout.description(fields)))
         try:
             entries = self.layout.parse(read_text(self.path), {row.image for row in self.rows})
@@ -336,9 +338,9 @@ class ResultsFile:
         self._is_old = self._is_old or not known
         for fields in entries:
             now = self.layout.description(fields)
-            id = fields.get("image_id")
-            if same := known.get((now.image, id if isinstance(id, int | str) else None), []):
+            if same := known.get(_label(fields), []):
                 row, then = same.pop()
+                fields["image"] = row.image
             else:
                 row, then = Row(now.image, self.base.key(absolute(now.image))), None
             if edit := _difference(then, now):
@@ -372,6 +374,11 @@ class _Follower:
         self.file.seek(self.size)
         rest = self.file.read(max(len(self.footer), len(self.cut)) + 1)
         return self._is_torn or self.footer.startswith(rest) or rest == self.cut
+
+
+def _label(fields: Fields) -> tuple[str, str]:
+    """What tells an entry from the others, whatever line endings its file was saved with."""
+    return "\n".join(str(fields.get("image")).splitlines()), str(fields.get("image_id"))
 
 
 def _difference(then: Edited | None, now: Edited) -> Words:

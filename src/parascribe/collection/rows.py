@@ -131,7 +131,7 @@ class Rows:
         if not record.draft and row.author != PERSON:
             text = self.file.text(row)
             draft = Description("", text.sentences, None, text.keywords, text.text, row.author)
-            collection.add_draft(record, draft)
+            (collection.recover_draft if was_known else collection.add_draft)(record, draft)
         if not was_known and row.edit:
             collection.take(record, row.edit, row.revision)
         elif record.is_new and not record.kind and (row.pinned or row.author == PERSON):

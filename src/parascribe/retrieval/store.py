@@ -11,6 +11,7 @@ Paths are relative to the index's folder, so that it can move together with its 
 import os
 import sqlite3
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -100,6 +101,8 @@ class Store(Database):
             name = getattr(error, "sqlite_errorname", "")
             if not is_full_disk(error) and not name.startswith(("SQLITE_READONLY", "SQLITE_CANT")):
                 raise
+        with suppress(AttributeError):  # it may never have opened
+            self.close()
         if Path(f"{file}-shm").exists():
             return self.connect(file, "?mode=ro&readonly_shm=1")
         self._frozen_at = self._stamp()
