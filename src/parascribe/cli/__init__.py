@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from parascribe import __version__
+from parascribe.cli.alt import alt
 from parascribe.cli.analyze import analyze
 from parascribe.cli.describe import describe
 from parascribe.cli.evaluate import evaluate
@@ -25,7 +26,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (describe, train, evaluate, index, search, serve, compare, recipes):
+for command in (describe, alt, train, evaluate, index, search, serve, compare, recipes):
     app.command()(command)
 app.add_typer(analyze, name="analyze")
 

@@ -1,0 +1,1 @@
+"""Alt text for the pictures in web pages, Markdown, Word, PowerPoint and EPUB files."""

@@ -1,0 +1,89 @@
+"""Proposals as text, JSON Lines or CSV, and reading such a list back once it is edited."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from parascribe.core.errors import ParascribeError
+from parascribe.core.files import check_version
+from parascribe.data.records import FORMULA_STARTS, Record, json_lines, read_content, table_rows
+from parascribe.documents.proposals import Proposal
+
+LIST_FORMAT = 1
+COLUMNS = ("file", "place", "image", "alt_text", "decorative", "status", "reason", "id", "format")
+SUFFIXES = {".jsonl": "jsonl", ".json": "jsonl", ".csv": "csv"}
+_YES, _NO = {"true", "yes", "y", "x", "1"}, {"false", "no", "n", "0", ""}
+# A spreadsheet saves true and false in its own language.
+_YES |= {"wahr", "vrai", "verdadero", "vero", "waar", "verdadeiro"}
+_NO |= {"falsch", "faux", "falso", "onwaar"}
+_NOT_UTF8 = re.compile("[\ud800-\udfff]")
+
+
+def lines(proposals: Iterable[Proposal], format: str) -> Iterator[str]:
+    if format == "csv":
+        yield "\ufeff" + _row(COLUMNS)  # without the mark, Excel takes it for a legacy encoding
+    yield from map({"text": _text, "jsonl": _json, "csv": _csv}[format], proposals)
+
+
+def _text(proposal: Proposal) -> str:
+    verdict = proposal.alt_text or proposal.reason
+    if proposal.status in ("review", "decorative"):
+        verdict = f"[{'decorative' if proposal.decorative else 'for a person'}] {verdict}"
+    return f"{proposal.file}, {proposal.place}: {proposal.image or '(no address)'}: {verdict}\n"
+
+
+def _fields(proposal: Proposal) -> dict[str, object]:
+    fields = vars(proposal) | {"format": LIST_FORMAT}
+    return {column: fields[column] for column in COLUMNS}
+
+
+def _json(proposal: Proposal) -> str:
+    return _escaped(json.dumps(_fields(proposal), ensure_ascii=False)) + "\n"
+
+
+def _csv(proposal: Proposal) -> str:
+    cells = _fields(proposal) | {"decorative": "yes" if proposal.decorative else "no"}
+    return _row("'" * cell.startswith(FORMULA_STARTS) + cell for cell in map(str, cells.values()))
+
+
+def _row(cells: Iterable[str]) -> str:
+    csv.writer(line := io.StringIO()).writerow(cells)
+    return _escaped(line.getvalue())
+
+
+def _escaped(line: str) -> str:
+    """The bytes of a file name that is not UTF-8, as JSON and the table reader have them."""
+    return _NOT_UTF8.sub(lambda found: f"\\u{ord(found[0]):04x}", line)
+
+
+def read_list(path: Path) -> list[Proposal]:
+    """JSON Lines, or a table as any spreadsheet saves it."""
+    text = read_content(path)
+    records = json_lines(text, path) if text.lstrip().startswith("{") else table_rows(text, path)
+    if records is None:
+        raise ParascribeError(f"{path}: not a list that can be applied; make one with -o list.csv")
+    return [_proposal(record, path) for record in records]
+
+
+def _proposal(record: Record, path: Path) -> Proposal:
+    fields = {name: "" if value is None else str(value) for name, value in record.fields.items()}
+    for name in ("file", "id", "alt_text"):
+        if name not in fields or (name != "alt_text" and not fields[name]):
+            raise ParascribeError(f"{record.place}: has no {name}; keep that column as it was made")
+    if not isinstance(record.fields["alt_text"], str | None):
+        raise ParascribeError(f"{record.place}: alt_text must be text")
+    if (version := fields.get("format", "")).isdecimal():
+        check_version(path, int(version), LIST_FORMAT)
+    if (mark := fields.get("decorative", "").strip().lower()) not in _YES | _NO:
+        raise ParascribeError(f"{record.place}: decorative must be yes or no, not {mark!r}")
+    text, decorative = fields["alt_text"].strip(), mark in _YES
+    if text and decorative:  # one of the two was proposed, and the person's choice is the other
+        if fields.get("status") == "decorative":
+            decorative = False
+        elif fields.get("status") in ("described", "text"):
+            text = ""
+    place, image = fields.get("place", ""), fields.get("image", "")
+    return Proposal(fields["file"], place, image, fields["id"], "edited", text, decorative)
