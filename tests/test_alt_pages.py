@@ -19,8 +19,8 @@ from markdown_it import MarkdownIt
 from PIL import Image
 from selectolax.lexbor import LexborHTMLParser
 
-from parascribe import Sentence
-from parascribe.documents.alt import Documents
+from parascribe import ParascribeError, Sentence
+from parascribe.documents.alt import Documents, alt_text
 from parascribe.documents.html import HtmlPage
 from parascribe.documents.markdown import MarkdownPage
 from parascribe.documents.opening import SUFFIXES
@@ -252,6 +252,15 @@ def test_each_picture_is_described_once(site):
     assert (texts, len(model.seen)) == ([BLUE, RED, GREEN, RED, RED], 3)
 
 
+def test_others_documents_are_passed_over(site):
+    (site / "node_modules").mkdir()
+    for name in ("node_modules/p.md", "~$p.docx", "../out.md", "own.md"):
+        Path(name).write_text("![](a.png)")
+    Path("out.md").symlink_to("../out.md")
+    Path("same.md").symlink_to("own.md")
+    assert Documents(".").files == ["./own.md"]
+
+
 def test_a_root_widens_the_tree(site):
     (site / "blog").mkdir()
     Path("blog/p.md").write_text("![](../a.png) ![](/g.png)")
@@ -340,6 +349,15 @@ def test_a_list_of_version_1_applies_only_where_it_fits(site, run):
     )
     Path("p.md").write_text("![](g.png)")
     assert "no longer there" in run("alt", ".", "--apply", "list.jsonl").err
+
+
+def test_the_function(site):
+    Path("p.md").write_text("![](a.png)")
+    assert [found.alt_text for found in alt_text(".", StandIn())] == [RED]
+    assert Path("p.md").read_text() == "![](a.png)"
+    with pytest.raises(ParascribeError, match=r"none\.html"):
+        alt_text(["none.html", "p.md"], StandIn(), write=True)
+    assert Path("p.md").read_text() == f"![{RED}](a.png)"
 
 
 def test_an_editor_gets_the_picture(site):

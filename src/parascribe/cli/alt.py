@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Exit, Option
 
-from parascribe.cli.options import Device, ModelName, Precision
+from parascribe.cli.options import Device, Exclude, ModelName, Precision
 from parascribe.core.errors import UsageError
 
 if TYPE_CHECKING:
@@ -35,9 +35,7 @@ def alt(
     root: Annotated[
         Path | None, Option(help="The folder that / means. Pictures in it may be read.")
     ] = None,
-    exclude: Annotated[
-        list[str] | None, Option(metavar="GLOB", help="Pass over these files and folders.")
-    ] = None,
+    exclude: Exclude = None,
     model: ModelName = None,
     device: Device = "auto",
     precision: Precision = "auto",

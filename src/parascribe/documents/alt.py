@@ -7,9 +7,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
-from parascribe.core.errors import ParascribeError, UsageError
+from parascribe.core.errors import ParascribeError, UsageError, some_of
 from parascribe.core.files import replacing
 from parascribe.core.progress import log, progress
 from parascribe.documents.base import Slot, Unavailable, by_id
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from parascribe.captioners.base import Describer
 
 PathName = str | os.PathLike[str]
+ModelChoice: TypeAlias = "Describer | PathName | Callable[[], Describer] | None"
 
 
 @dataclass
@@ -60,16 +61,12 @@ class Documents:
                     found += [proposal for proposal, _ in _lacking(file, document.slots())]
         return found
 
-    def propose(
-        self, model: "Describer | PathName | Callable[[], Describer] | None" = None
-    ) -> Iterator[Proposal]:
+    def propose(self, model: ModelChoice = None) -> Iterator[Proposal]:
         """A proposal for each picture that lacks alt text, file by file. It changes nothing."""
         for proposals in self.propose_by_file(model):
             yield from proposals
 
-    def propose_by_file(
-        self, model: "Describer | PathName | Callable[[], Describer] | None" = None
-    ) -> Iterator[list[Proposal]]:
+    def propose_by_file(self, model: ModelChoice = None) -> Iterator[list[Proposal]]:
         """`model` is a describer, a name for `load`, or a function that loads one if need be."""
         if not (missing := self.missing()):
             return
@@ -146,6 +143,26 @@ class Documents:
         return filled
 
 
+def alt_text(
+    paths: PathName | Iterable[PathName],
+    model: ModelChoice = None,
+    write: bool = False,
+    root: PathName | None = None,
+    exclude: Iterable[str] = (),
+) -> list[Proposal]:
+    """Propose alt text wherever it is missing, and with `write` fill it in.
+
+    If any document fails, the rest are still done and then ParascribeError is raised.
+    """
+    documents, proposed = Documents(paths, root, exclude), []
+    for proposals in documents.propose_by_file(model):
+        proposed += proposals
+        documents.errors += documents.apply(proposals).errors if write else []
+    if documents.errors:
+        raise ParascribeError(some_of(documents.errors))
+    return proposed
+
+
 def _lacking(file: str, slots: list[Slot]) -> Iterator[tuple[Proposal, Slot]]:
     if not any(slot.is_missing for slot in slots):
         return
@@ -178,7 +195,7 @@ def _fill(slots: Mapping[str, Slot], proposal: Proposal) -> bool:
     return True
 
 
-def _loaded(model: "Describer | PathName | Callable[[], Describer] | None") -> "Describer":
+def _loaded(model: ModelChoice) -> "Describer":
     try:
         if model is None or isinstance(model, str | os.PathLike):
             from parascribe.captioners.loading import load

@@ -211,7 +211,7 @@ def _value(attribute: re.Match[str]) -> str:
 
 
 def spliced(text: str, edits: list[Edit]) -> str:
-    pieces, done = [], 0
+    pieces, done = list[str](), 0
     for start, end, replacement in sorted(edits):
         pieces += text[done:start], replacement
         done = end

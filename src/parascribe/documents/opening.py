@@ -1,16 +1,16 @@
 """Which files are documents, and the class that reads each. Parsers are imported when needed."""
 
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
-from functools import partial
+import stat
+from collections.abc import Callable, Iterable
+from contextlib import closing
+from functools import cache, partial
 from pathlib import Path
 
-from parascribe.core.errors import ParascribeError, some_of
-from parascribe.core.files import reading
+from parascribe.core.errors import ParascribeError, reason, some_of
 from parascribe.core.progress import log
 from parascribe.data.folders import Walk, suffix_of
-from parascribe.documents.base import Document
+from parascribe.documents.base import Document, Fetch
 from parascribe.documents.tree import Tree
 
 HTML, XHTML, EPUB = (".html", ".htm", ".shtml"), (".xhtml",), (".epub",)
@@ -28,7 +28,7 @@ def find_documents(
     """Files as given, and the documents in folders, each once."""
     walk, folders = Walk(list(exclude)), Walk([*exclude, *_NOT_THE_USERS])
     found: dict[str, str] = {}
-    unsupported, outside = [], []
+    unsupported, outside, real_folder = [], [], cache(os.path.realpath)
     for path in paths:
         if not Path(path).is_dir():
             found |= {os.path.realpath(file): file for file in walk.pictures([path])}
@@ -36,7 +36,7 @@ def find_documents(
         for file in folders.files(path):
             if (suffix := suffix_of(file)) in _UNSUPPORTED:
                 unsupported.append(file)
-            elif suffix in SUFFIXES and tree.holds(real := os.path.realpath(file)):
+            elif suffix in SUFFIXES and tree.holds(real := _real_path(file, real_folder)):
                 found.setdefault(real, file)
             elif suffix in SUFFIXES:
                 outside.append(file)
@@ -50,15 +50,20 @@ def find_documents(
     return list(found.values())
 
 
-@contextmanager
-def open_document(path: str, tree: Tree) -> Iterator[Document]:
+def _real_path(file: str, real_folder: Callable[[str], str]) -> str:
+    if os.path.islink(file):  # noqa: PTH114
+        return os.path.realpath(file)
+    folder, name = os.path.split(file)
+    return os.path.join(real_folder(folder), name)  # noqa: PTH118
+
+
+def open_document(path: str, tree: Tree) -> "closing[Document]":
     try:
-        with reading(Path(path)):
-            document = _document(path, tree)
+        return closing(_document(path, tree))
+    except OSError as error:
+        raise ParascribeError(f"{path}: {reason(error)}") from error
     except ModuleNotFoundError as error:
         raise needs_extra(error) from error
-    with closing(document):
-        yield document
 
 
 class CannotGoOn(ParascribeError):
@@ -70,8 +75,9 @@ def needs_extra(error: ModuleNotFoundError) -> CannotGoOn:
 
 
 def _document(path: str, tree: Tree) -> Document:
-    size, suffix, fetch = Path(path).stat().st_size, suffix_of(path), partial(tree.fetch, path)
-    if suffix not in SUFFIXES or not Path(path).is_file():
+    status = os.stat(path)  # noqa: PTH116 - Path objects would take a tenth of a check's time
+    suffix, fetch = suffix_of(path), partial(tree.fetch, path)
+    if suffix not in SUFFIXES or not stat.S_ISREG(status.st_mode):
         raise ParascribeError(f"{path}: not a web page, Markdown, Word, PowerPoint or EPUB file")
     if suffix in (*WORD, *POWERPOINT, *EPUB):
         from parascribe.documents.docx import WordDocument
@@ -82,13 +88,19 @@ def _document(path: str, tree: Tree) -> Document:
         if suffix in EPUB:
             return Epub(Package(path))
         return (WordDocument if suffix in WORD else Presentation)(Package(path), fetch)
-    if size > MAX_PAGE_BYTES:
+    if status.st_size > MAX_PAGE_BYTES:
         raise ParascribeError(f"{path}: over the limit of {MAX_PAGE_BYTES // 10**6} MB for a page")
+    with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+        return _page_class(suffix)(path, file.read(), fetch)
+
+
+@cache
+def _page_class(suffix: str) -> Callable[[str, bytes, Fetch], Document]:
     if suffix in MARKDOWN:
         from parascribe.documents.markdown import MarkdownPage
 
-        return MarkdownPage(path, Path(path).read_bytes(), fetch)
+        return MarkdownPage
     from parascribe.documents.html import HtmlPage
     from parascribe.documents.xhtml import XhtmlPage
 
-    return (XhtmlPage if suffix in XHTML else HtmlPage)(path, Path(path).read_bytes(), fetch)
+    return XhtmlPage if suffix in XHTML else HtmlPage

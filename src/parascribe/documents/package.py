@@ -5,7 +5,7 @@ import posixpath
 import shutil
 import zipfile
 from collections.abc import Mapping
-from typing import BinaryIO
+from typing import BinaryIO, TypeAlias
 
 from lxml import etree
 
@@ -24,7 +24,7 @@ MAX_UNPACKED_BYTES = 1_000_000_000
 MAX_PART_BYTES = 100_000_000  # of one that is parsed
 _COMPOUND_FILE = b"\xd0\xcf\x11\xe0"
 
-Element = etree._Element
+Element: TypeAlias = etree._Element
 
 
 class Package:

@@ -27,4 +27,6 @@ class Proposal:
 
 
 def one_line(text: str) -> str:
+    if text.isprintable() and "  " not in text:
+        return text.strip()
     return re.sub(r"[ \u2028\u2029]+", " ", _UNWRITABLE.sub(" ", text)).strip()
