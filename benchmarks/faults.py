@@ -2,6 +2,8 @@
 
 Usage: faults.py [kills] [disks] [limits] [models]
 
+JOB=TEXT tries only the commands with that text in their names, and KILLS=N kills each N times.
+
 Each command runs in a fork of this process, so its seconds leave out the imports, and its peak
 includes what it inherits. Where a tmpfs cannot be mounted, a cap on file sizes stands in for it.
 """
@@ -42,13 +44,14 @@ from toys import COLOURS, TINY, as_flags, make_encoder, make_pictures, picture_o
 
 from parascribe import cli
 from parascribe.captioners.folders import MODEL_FILES, SETTINGS
+from parascribe.collection.folder import catalog_in
 from parascribe.data.pictures import MAX_PIXELS
 from parascribe.data.records import MAX_TEXT_CHARACTERS
 from parascribe.retrieval import indexing
 from parascribe.server import server  # noqa: F401 (so that no fork has to import it)
 from parascribe.server.guard import MAX_UPLOAD_BYTES
 
-KILLS, DISK_SIZES, PAGE = 20, 10, 4096
+KILLS, DISK_SIZES, PAGE = int(os.environ.get("KILLS", 20)), 10, 4096
 MEMORY_CAP, SECONDS_CAP = 4 * 2**30, 60  # beyond what a fork inherits; of processor time
 DISK = Path("disk")  # all that a command writes goes here
 TRAIN = ["train", "photos", *as_flags({**TINY, "vision.encoder": "encoder"})]
@@ -117,6 +120,13 @@ def files() -> dict[str, bytes]:
     return {str(path): path.read_bytes() for path in DISK.rglob("*") if path.is_file()}
 
 
+def catalogued(file: Path) -> list:
+    """What a catalog says of each picture, without the times and inodes that differ by run."""
+    with closing(sqlite3.connect(file)) as database:
+        query = "SELECT path, picture, absence, draft, edition FROM files ORDER BY path, picture"
+        return database.execute(query).fetchall()
+
+
 class Job:
     """A command that writes to the disk, and how to judge what it leaves there."""
 
@@ -167,25 +177,67 @@ class Training(Job):
 
 
 class Describing(Job):
-    def __init__(self, output: str, sidecar: str | None = None) -> None:
+    photos = DISK / "photos"
+    catalog = catalog_in(photos)
+
+    def __init__(self, output: str, *flags: str) -> None:
         self.output = DISK / output
-        flags = ["--sidecar", sidecar] if sidecar else []
         name = " ".join(["describe -o", output, *flags])
-        super().__init__(name, *DESCRIBE, DISK / "photos", "-o", self.output, *flags)
+        super().__init__(name, *DESCRIBE, self.photos, "-o", self.output, *flags)
 
     def reset(self) -> None:
         super().reset()
         # Long names make long entries, so that a small run needs several pages.
-        for folder in (DISK / "photos", DISK / "photos" / ("a" * 250) / ("b" * 250)):
-            shutil.copytree("photos", folder, ignore=shutil.ignore_patterns("*.txt"))
+        for folder in (self.photos, self.photos / ("a" * 250) / ("b" * 250)):
+            shutil.copytree("photos", folder, ignore=shutil.ignore_patterns("*.txt", ".*"))
+        self.before = files()
+
+    def result(self) -> dict:
+        return files() | {str(self.catalog): catalogued(self.catalog)}
 
     def unusable(self, expected: dict) -> str | None:
-        found = self.result()
+        """The results are the start of the whole, and any other file is as before or as after."""
+        found = files()
         entries = found.get(str(self.output), b"").removesuffix(b"\n]\n")
         if not expected[str(self.output)].startswith(entries):
             return f"not the start of the whole file: {entries[-40:]}"
-        growing = {name: found[name] for name in found if self.output.name in name}
-        return super().unusable(expected | growing)
+        for name in (expected.keys() & found.keys()) - {str(self.catalog)}:
+            whole = expected[name], self.before.get(name)
+            if self.output.name not in name and found[name] not in whole:
+                return f"torn: {name}"
+        return None
+
+
+class Embedding(Describing):
+    def reset(self) -> None:
+        Job.reset(self)
+        self.photos.mkdir()
+        for colour, suffix in zip(COLOURS, ("jpg", "tif", "png", "webp"), strict=True):
+            picture_of(colour).save(self.photos / f"{colour}.{suffix}")
+        self.before = files()
+
+
+class Rearranging(Describing):
+    """A described archive, in which a person has written and then swapped pictures."""
+
+    WORDS = b"Anna's barn.", b"Berta's lake."
+
+    def reset(self) -> None:
+        Job.reset(self)
+        shutil.copytree("photos", self.photos, ignore=shutil.ignore_patterns("*.txt", ".*"))
+        self.run()
+        (self.photos / "red0.txt").write_bytes(self.WORDS[0])
+        cell = b"green0.png,"
+        self.output.write_bytes(self.output.read_bytes().replace(cell, cell + self.WORDS[1]))
+        time.sleep(0.01)  # file times are coarse
+        for old, new in itertools.pairwise(
+            ["spare", "red0.png", "blue0.png", "green0.png", "spare"]
+        ):
+            (self.photos / new).rename(self.photos / old)
+
+    def unusable(self, expected: dict) -> str | None:
+        shown = b"".join(content for name, content in files().items() if "/." not in name)
+        return next((f"lost: {words}" for words in self.WORDS if words not in shown), None)
 
 
 class Indexing(Job):
@@ -216,16 +268,19 @@ class Updating(Indexing):
 
 
 def jobs() -> list[Job]:
-    return [
+    every = [
         Describing("out.txt"),
         Describing("out.json"),
-        Describing("out.jsonl", "xmp"),
-        Describing("out.csv", "txt"),
+        Describing("out.jsonl", "--sidecar", "xmp"),
+        Describing("out.csv", "--sidecar", "txt"),
+        Embedding("out.csv", "--embed"),
+        Rearranging("out.csv", "--sidecar", "txt", "--overwrite"),
         Indexing("index", *INDEX, Indexing.folder),
         Updating("index, adding to one", *INDEX, Indexing.folder),
         Training("train", DISK / "run", Path("cache")),
         Training("train, with the feature cache there", Path("run"), DISK / "cache"),
     ]
+    return [job for job in every if os.environ.get("JOB", "") in job.name]
 
 
 def on_each_write(act: Callable[[], None]) -> None:
@@ -294,8 +349,8 @@ def fill_under(job: Job) -> None:
     before = pages_used()
     assert job.run().status == 0
     needed, expected, faults, filled = pages_used() - before, job.result(), [], 0
-    if isinstance(job, Indexing):
-        needed += 40  # for its log, which is gone when it has finished
+    if isinstance(job, Indexing | Rearranging):
+        needed += 40  # for SQLite's log, which is gone when it has finished
     for pages in sorted({needed * step // DISK_SIZES for step in range(DISK_SIZES)}):
         job.reset()
         with room(pages) as prepare:

@@ -340,7 +340,8 @@ def test_an_unplugged_drive_is_not_a_deletion(run, model, emptied):
     Path(emptied).rename("drive")
     Path(emptied).mkdir()
     Path(emptied, ".DS_Store").touch()
-    assert run(*NIGHTLY).status == (emptied == "p")
+    outcome = run(*NIGHTLY)
+    assert outcome.status == (emptied == "p") and " 0 missing" not in outcome.err
     assert f"{3 if emptied == 'p' else 1} missing" in run("index", "p", "-o", "index").err
     assert paragraphs() == hits() == before and os.listdir(emptied) == [".DS_Store"]  # noqa: PTH208
     shutil.rmtree(emptied)

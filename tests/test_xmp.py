@@ -7,11 +7,13 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 from PIL import Image, ImageCms
-from stand_ins import StandIn, draft, exiftool, save, table, tag, tags
+from PIL.PngImagePlugin import PngInfo
+from PIL.TiffImagePlugin import ImageFileDirectory_v2
+from stand_ins import StandIn, draft, exiftool, numbered, save, table, tag, tags
 
 from parascribe import Description, Sentence
 from parascribe.collection import exiftool as embedding
-from parascribe.collection.embedded import DESCRIPTION, is_boilerplate
+from parascribe.collection.embedded import DESCRIPTION, is_boilerplate, read_embedded
 from parascribe.collection.identity import picture_id
 from parascribe.collection.xmp import RDF, Packet
 
@@ -52,6 +54,7 @@ def test_the_extended_description_continues_the_alt_text(run):
 
 def test_a_sidecar_carries_over_what_the_file_holds_and_follows_it(run):
     own = "XMP:Description=Anna", "XMP:Description-de=Änne", "XMP:Subject=well", "XMP:Rating=5"
+    own += ("XMP:ExtDescrAccessibility=She is seven.",)
     more = "IPTC:Keywords=1987", "IPTC:City=Ulm", "EXIF:Copyright=Zoë", "XMP:RegionName=Anna"
     tag(save("p/a.jpg", 1), *own, *more, "XMP:Orientation#=6")
     before = Path("p/a.jpg").read_bytes()
@@ -59,6 +62,7 @@ def test_a_sidecar_carries_over_what_the_file_holds_and_follows_it(run):
     found = tags("p/a.jpg.xmp")
     expected = {"Description": "Anna", "Description-de": "Änne", "Rating": 5, "Rights": "Zoë"}
     expected |= {"City": "Ulm", "RegionName": "Anna", "AltTextAccessibility": "Picture 1."}
+    expected |= {"ExtDescrAccessibility": "She is seven."}
     assert expected.items() <= found.items() and "Orientation" not in found
     assert found["Subject"] == ["well", 1987, "number 1", "by one"]
     assert Path("p/a.jpg").read_bytes() == before and table("o.csv")[0]["author"] == "person"
@@ -133,9 +137,6 @@ def test_a_sidecar_of_the_other_name_begins_as_a_copy(run):
 
 def save_raw(path, number):
     """A linear DNG."""
-    from PIL.TiffImagePlugin import ImageFileDirectory_v2
-    from stand_ins import numbered
-
     directory = ImageFileDirectory_v2()
     directory[50706], directory.tagtype[50706] = b"\1\4\0\0", 1
     numbered(number).resize((96, 64)).save(path, "TIFF", tiffinfo=directory)
@@ -274,3 +275,13 @@ def test_a_doubtful_opening_is_no_alt_text(run, model, monkeypatch):
     monkeypatch.setattr(model, "description", lambda case: Description(case.name, sentences))
     run(*SIDECARS)
     assert [tags("p/a.jpg.xmp").get(name) for name in FIELDS[1:]] == [None, "A cow. It is brown."]
+
+
+def test_text_after_a_pngs_pixels_is_found():
+    (text := PngInfo()).add_text("Description", "Anna")
+    early = save("a.png", 1, pnginfo=text).read_bytes()
+    start, end = early.index(b"tEXt") - 4, early.index(b"IDAT") - 4
+    Path("b.png").write_bytes(early[:start] + early[end:-12] + early[start:end] + early[-12:])
+    assert read_embedded("b.png").captions == ["Anna"] and picture_id("b.png") == picture_id(
+        "a.png"
+    )

@@ -1,5 +1,6 @@
 """parascribe describe"""
 
+import gc
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Literal
@@ -128,8 +129,15 @@ def describe(
         subjects = list(walk.pictures(named, archive.reads_features))
     walk.report()
     if not subjects and not walk.errors and not (prune and archive.keeps):
-        raise ParascribeError(f"{some_of(named)}: no pictures found")
+        problem = f"{some_of(named)}: no pictures found"
+        if not any(path and path.exists() for path in (output, index)):
+            raise ParascribeError(problem)
+        log.error("%s", problem)  # its drive may be unplugged, so what is missing is counted
+        walk.errors.append(problem)
     with ExitStack() as stack:
+        # A large archive is a million small objects, which the collector would go through often.
+        stack.callback(gc.set_threshold, *gc.get_threshold())
+        gc.set_threshold(max(gc.get_threshold()[0], len(subjects)))
         is_main = archive.dist is None or archive.dist.is_main
         # Opened first, so that an index that cannot be used is refused before hours of work.
         opened = index and is_main and stack.enter_context(indexer(index, None, device, precision))

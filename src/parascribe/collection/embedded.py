@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from PIL import Image
 from PIL.ExifTags import IFD
@@ -17,6 +17,7 @@ from PIL.JpegImagePlugin import JpegImageFile
 from PIL.TiffImagePlugin import ImageFileDirectory_v2
 from PIL.TiffTags import UNDEFINED
 
+from parascribe.collection.identity import png_chunks
 from parascribe.collection.texts import distinct
 from parascribe.collection.xmp import Packet, Property, writable
 from parascribe.core.errors import ParascribeError
@@ -123,43 +124,53 @@ class Embedded:
 
 
 def read_embedded(path: str) -> Embedded:
-    """Whatever can be read: a tag that is damaged must not hide the others."""
     found = Embedded(path)
     with reading(Path(path)), Path(path).open("rb") as file:
-        exif, info, iptc = Image.Exif(), dict[Any, Any](), None
-        if suffix_of(path) not in RAW_SUFFIXES:
-            with suppress(Exception), opened(path) as image:
-                found.format, info = image.format or "", image.info
-                if image.format == "PNG":
-                    image.load()  # its text may follow its pixels
-                with suppress(Exception):
-                    iptc = getiptcinfo(image) if isinstance(image, JpegImageFile) else None
-                if image.format != "TIFF":
-                    exif = image.getexif()
-        with suppress(Exception):
-            if (head := file.read(8))[:2] in (b"II", b"MM") and not exif:  # TIFF, and most RAW
-                exif.load_from_fp(_AsTiff(file.fileno(), head))
-                iptc = _data_sets(_iptc_tag(_AsTiff(file.fileno(), head)))
-            elif head == b"FUJIFILM":  # its metadata is its preview's
-                file.seek(84)
-                file.seek(int.from_bytes(file.read(4)))
-                exif = Image.open(io.BytesIO(file.read(2**20)), "r", ["JPEG"]).getexif()
-        found.exif = _exif_texts(exif)
-        with suppress(Exception):
-            iptc = iptc or _data_sets(_png_profile(info, "iptc"))
-        found.iptc = {
-            number: list(map(_decoded, value if isinstance(value, list) else [value]))
-            for (record, number), value in (iptc or {}).items()
-            if record == 2 and value
-        }
-        found.comment = _decoded(info.get("Description", ""))
-        with suppress(Exception):
-            found.xmp = _xmp(info, exif) or b""
-            if not found.xmp and found.format in ("", "GIF"):  # as XMP's standard allows
-                with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-                    if 0 <= (start := content.find(b"<x:xmpmeta")) < content.rfind(b"</x:xmpmeta>"):
-                        found.xmp = content[start : content.find(b"</x:xmpmeta>", start) + 12]
+        if Path(path).stat().st_size:
+            with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+                _read(found, file, content)
     return found
+
+
+def _read(found: Embedded, file: BinaryIO, content: mmap.mmap) -> None:
+    """Whatever can be read: a tag that is damaged must not hide the others."""
+    exif, info, iptc = Image.Exif(), dict[Any, Any](), None
+    if suffix_of(found.path) not in RAW_SUFFIXES:
+        with suppress(Exception), opened(found.path) as image:
+            found.format, info = image.format or "", image.info
+            if image.format == "PNG" and _has_late_text(content):
+                image.load()
+            with suppress(Exception):
+                iptc = getiptcinfo(image) if isinstance(image, JpegImageFile) else None
+            if image.format != "TIFF":
+                exif = Image.Image.getexif(image)  # a PNG's own method decodes it
+    with suppress(Exception):
+        if content[:2] in (b"II", b"MM"):  # TIFF, and most RAW
+            exif.load_from_fp(_AsTiff(file.fileno(), content[:8]))
+            iptc = _data_sets(_iptc_tag(_AsTiff(file.fileno(), content[:8])))
+        elif content[:8] == b"FUJIFILM":  # its metadata is its preview's
+            start = int.from_bytes(content[84:88])
+            exif = Image.open(io.BytesIO(content[start : start + 2**20]), "r", ["JPEG"]).getexif()
+    found.exif = _exif_texts(exif)
+    with suppress(Exception):
+        iptc = iptc or _data_sets(_png_profile(info, "iptc"))
+    found.iptc = {
+        number: list(map(_decoded, value if isinstance(value, list) else [value]))
+        for (record, number), value in (iptc or {}).items()
+        if record == 2 and value
+    }
+    found.comment = _decoded(info.get("Description", ""))
+    with suppress(Exception):
+        found.xmp = _xmp(info, exif) or b""
+    # Where the format is not understood, XMP's standard has the file searched for a packet.
+    if not found.xmp and found.format in ("", "GIF") and (start := content.find(b"<x:xmpmeta")) > 0:
+        found.xmp = content[start : content.find(b"</x:xmpmeta>", start) + 12]
+
+
+def _has_late_text(png: mmap.mmap) -> bool:
+    """Pillow reads what follows the pixels only once it has decoded them."""
+    kinds = [kind for kind, _, _ in png_chunks(png)]
+    return bool({b"tEXt", b"zTXt", b"iTXt", b"eXIf"} & set(kinds[kinds.index(b"IDAT") :]))
 
 
 class _AsTiff(io.FileIO):

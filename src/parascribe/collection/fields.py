@@ -127,14 +127,19 @@ def carry_over(packet: Packet, source: Packet) -> None:
     for key in source.properties():
         if key in _NOT_CARRIED or key.namespace == NAMESPACES["parascribe"]:
             continue
-        if key in TEXTS.values():  # `fill` sees to these, and would not know the translations
+        is_extended = key == TEXTS["extended"]
+        if is_extended and _kinds(source)["extended"]:
+            continue
+        is_ours = is_extended and _kinds(packet)["extended"] is not None
+        if key in TEXTS.values() and not is_extended:
+            # `fill` sees to these, but would not know the translations.
             if not packet.items(key) and len(source.items(key)) > 1:
                 _carry_translated(packet, source, key)
             continue
         name = text_id("".join(key))[:8]
         ours, theirs = (text_id("\0".join(sorted(p.items(key))))[:8] for p in (packet, source))
         untouched = carried[name] == ours if name in carried else not packet.items(key)
-        if untouched and ours != theirs:
+        if (untouched or is_ours) and ours != theirs:
             packet.copy(key, source)
             carried[name] = theirs
     _note_carried(packet, carried)
@@ -142,6 +147,8 @@ def carry_over(packet: Packet, source: Packet) -> None:
 
 def _carry_translated(packet: Packet, source: Packet, key: Property) -> None:
     name = next(name for name in TEXTS if TEXTS[name] == key)
+    if not _text(source, name):
+        return
     packet.copy(key, source)
     mark = f"{name}={_kinds(source)[name] or _COPY}:{text_id(source.text(key))}"
     packet.set_value(WRITTEN, f"{packet.text(WRITTEN)} {mark}")

@@ -17,6 +17,7 @@ Fields = dict[str, Any]  # of one entry, with any that a person has added
 
 _NOT_UTF8 = re.compile("[\ud800-\udfff]")  # the bytes of a file name in a legacy encoding
 _UNSAFE_IN_LINES = re.compile("[\ud800-\udfff\x85\u2028\u2029]")
+_PLAIN_CELL = re.compile(r"[\w./\\][\w ./\\:()-]*")  # it needs no quotes or escapes
 _JSON = json.JSONEncoder(ensure_ascii=False)
 
 
@@ -64,6 +65,10 @@ class Format:
     def naming(self, image: str, is_case: bool) -> Fields:
         """The fields that change when a picture is renamed."""
         return {"image": image}
+
+    def start(self, image: str) -> str:
+        """How a picture's entry begins, if the name is nowhere else in it."""
+        return ""
 
     def expect(self, images: Iterable[str]) -> None:
         """Learn the names of all pictures before any is written."""
@@ -143,6 +148,9 @@ class Text(Format):
 
 class JsonLines(Format):
     name, signature = "jsonl", "unsure"
+
+    def start(self, image: str) -> str:
+        return f'{{"image": {json_text(image)},'
 
     def render(self, fields: Fields) -> str:
         return json_text(fields) + "\n"
@@ -225,6 +233,10 @@ class Csv(Format):
             if {"image", "paragraph"} <= set(map(column_name, titles)):
                 return self._arrange(titles, delimiter)
         raise ValueError("its first line does not name the columns image and paragraph")
+
+    def start(self, image: str) -> str:
+        is_plain = self._keys[0] == "image" and _PLAIN_CELL.fullmatch(image)
+        return image + self._delimiter if is_plain else ""
 
     def widen(self) -> None:
         lacking = [column for column in self.COLUMNS if column not in self._keys]

@@ -87,13 +87,19 @@ def _jpeg(content: mmap.mmap) -> Iterator[bytes]:
     yield from _span(content, at, end if end > 0 else len(content))
 
 
-def _png(content: mmap.mmap) -> Iterator[bytes]:
+def png_chunks(content: mmap.mmap) -> Iterator[tuple[bytes, int, int]]:
+    """The kind of each, and where its data starts and ends."""
     at = 8
     while at + 8 <= len(content):
         size, kind = struct.unpack_from(">I4s", content, at)
-        if kind in _PNG_PIXELS:
-            yield from _span(content, at + 8, at + 8 + size)
+        yield kind, at + 8, at + 8 + size
         at = len(content) if kind == b"IEND" else at + 12 + size
+
+
+def _png(content: mmap.mmap) -> Iterator[bytes]:
+    for kind, start, end in png_chunks(content):
+        if kind in _PNG_PIXELS:
+            yield from _span(content, start, end)
 
 
 def _webp(content: mmap.mmap) -> Iterator[bytes]:

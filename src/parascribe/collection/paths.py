@@ -1,7 +1,7 @@
 """Paths as results files and indexes store them: relative to their own folder if possible."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
@@ -22,21 +22,30 @@ def pair_up(
     found: Sequence[tuple[str, str, T]], lost: Sequence[tuple[str, str, R]]
 ) -> Iterator[tuple[T, R]]:
     """Match (content, path, thing) by content; of several copies, those of one name first."""
-    for key in (_name, lambda _: ""):
-        alike: dict[tuple[str, str], list[tuple[str, str, R]]] = {}
-        for old in reversed(lost):
-            alike.setdefault((old[0], key(old[1])), []).append(old)
+    for by_name in (True, False):
+        alike: dict[str, list[tuple[str, str, R]]] = {}
+        for old in reversed(lost) if found else ():
+            alike.setdefault(old[0] + _name(old[1]) if by_name else old[0], []).append(old)
         unmatched = []
-        for new in found:
-            if new[0] and (same := alike.get((new[0], key(new[1])))):
+        for new in found if alike else ():
+            if new[0] and (same := alike.get(new[0] + _name(new[1]) if by_name else new[0])):
                 yield new[2], same.pop()[2]
             else:
                 unmatched.append(new)
-        found, lost = unmatched, [old for same in alike.values() for old in reversed(same)]
+        found, lost = unmatched, [old for same in alike.values() if same for old in reversed(same)]
 
 
 def _name(path: str) -> str:
     return path.replace(os.sep, "/").rpartition("/")[2]
+
+
+def all_absolute(paths: Iterable[str]) -> Iterator[str]:
+    folder = lru_cache(maxsize=256)(lambda parent: absolute(parent).rstrip(os.sep) + os.sep)
+    for path in paths:
+        parent, slash, name = path.rpartition(os.sep)
+        yield (
+            folder(parent + slash) + name if "/" not in name and name.strip(".") else absolute(path)
+        )
 
 
 class Base:

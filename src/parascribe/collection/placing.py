@@ -105,7 +105,7 @@ class Placer:
         if create and text and not own:
             paths.append(self._new_name(short_name(self.folder, self.record, ".txt")))
         for path in paths:
-            if person and not wanted.replaces:
+            if person:
                 facts.copied = [*facts.copied[-4:], text_id(person)]
             if text:
                 write_text(self.folder.file(path), text + "\n")

@@ -1,8 +1,8 @@
 """A results file that survives a kill or a full disk, that people may edit, and that is continued.
 
-Beside photos.jsonl lies .photos.jsonl.parascribe, a journal in JSON Lines: a heading, then a line
-for each entry, written before the entry itself. So wherever a run stops, the file is the start of
-what the journal holds, and any other difference is a person's edit.
+Beside photos.jsonl lies .photos.jsonl.parascribe, a journal: a line of JSON as its heading, and
+for each entry another and then a copy of the entry, written before the entry itself. So wherever a
+run stops, the file is the start of what the journal holds. Any other difference is a person's edit.
 """
 
 import json
@@ -25,6 +25,11 @@ from parascribe.core.files import check_version, locked, read_text, reading
 from parascribe.core.progress import log
 
 FORMAT_VERSION = 3
+_BUFFER = 2**20
+
+
+def _decoded(entry: bytes) -> str:
+    return entry.decode("utf-8", "surrogateescape")
 
 
 def encoded(text: str) -> bytes:
@@ -33,7 +38,7 @@ def encoded(text: str) -> bytes:
 
 @dataclass(slots=True, eq=False)
 class Row:
-    """A journal's line is the entry and then the first seven of these."""
+    """A journal's line has the entry's size and then the first seven of these."""
 
     image: str  # as the entry names it
     key: str  # its path from the file's folder, or "id:" and a data set's id
@@ -43,12 +48,13 @@ class Row:
     revision: int = 0  # how often it was edited
     pinned: Words | None = None  # what a person wrote in it, which stays
     edit: Words | None = None  # what they changed since the journal was written
-    entry: str | int = 0  # its text, or where in the journal that is
+    entry: str | tuple[int, int] = ""  # its text, or that text's end and size in the journal
     moved_from: str | None = None  # the name that the text still has
 
-    def line(self, entry: str) -> bytes:
+    def record(self, entry: bytes) -> bytes:
         values = [self.image, self.key, self.picture, self.edition, self.author, self.revision]
-        return json.dumps([entry, *values, self.pinned and vars(self.pinned)]).encode() + b"\n"
+        line = json.dumps([len(entry), *values, self.pinned and vars(self.pinned)])
+        return b"%s\n%s\n" % (line.encode(), entry)
 
 
 class Unreadable(ParascribeError):
@@ -109,7 +115,7 @@ class ResultsFile:
         if isinstance(row.entry, str):
             return self.layout.read(row.entry, row.moved_from or row.image)
         with reading(self.journal), self.journal.open("rb") as journal:
-            return self.layout.read(_entry(journal, row), row.moved_from or row.image)
+            return self.layout.read(_decoded(_entry(journal, row)), row.moved_from or row.image)
 
     def text(self, row: Row) -> Edited:
         return self.layout.description(self.fields(row))
@@ -147,19 +153,20 @@ class ResultsFile:
         """Append rows whose `entry` is their text."""
         self.is_changed |= self._is_old and not self._is_started
         self._start()
-        entries = [str(row.entry) for row in rows]
-        lines = [row.line(entry) for row, entry in zip(rows, entries, strict=True)]
-        text = self.layout.separator * bool(self._written) + self.layout.separator.join(entries)
+        entries, separator = [_entry(None, row) for row in rows], encoded(self.layout.separator)
+        records = [row.record(entry) for row, entry in zip(rows, entries, strict=True)]
+        content = separator * bool(self._written) + separator.join(entries)
         with self._writing():
             self._check_untouched()
             try:
                 os.truncate(self.path, self._size)  # the footer
-                _extend(self.journal, b"".join(lines), durable=True)
-                _extend(self.path, content := encoded(text))
+                _extend(self.journal, b"".join(records), durable=True)
+                _extend(self.path, content)
             finally:
                 self._stamp = self.stamp()
-        for row, line in zip(rows, lines, strict=True):
-            row.entry, self._journal_size = self._journal_size, self._journal_size + len(line)
+        for row, record, entry in zip(rows, records, entries, strict=True):
+            self._journal_size += len(record)
+            row.entry = self._journal_size, len(entry)
         self.rows += rows
         self._size, self._written = self._size + len(content), self._written + len(rows)
 
@@ -201,20 +208,20 @@ class ResultsFile:
         header = self.layout.header if self.is_changed or not self.rows else self._header
         heading = {"format": FORMAT_VERSION, "layout": self.layout.name}
         heading |= {"header": header, "is_old": self._is_old and not upgrades}
-        places = []
+        places, separator = [], encoded(self.layout.separator)
         try:
             with (
-                self._next_file.open("wb") as file,
-                self._next_journal.open("wb") as journal,
+                self._next_file.open("wb", _BUFFER) as file,
+                self._next_journal.open("wb", _BUFFER) as journal,
                 self.journal.open("rb") if self.journal.exists() else nullcontext() as old,
             ):
                 file.write(encoded(header))
                 place = journal.write(json.dumps(heading).encode() + b"\n")
                 for number, row in enumerate(self.rows):
                     entry = self._updated(row, _entry(old, row), upgrades)
-                    file.write(encoded(self.layout.separator * bool(number) + entry))
-                    places.append(place)
-                    place += journal.write(row.line(entry))
+                    file.write(separator + entry if number else entry)
+                    place += journal.write(row.record(entry))
+                    places.append((place, len(entry)))
                 size = file.tell()
                 file.write(encoded(self.layout.footer))
                 for written in (file, journal):
@@ -227,21 +234,25 @@ class ResultsFile:
         finally:
             self._finish_rewriting()
         self._size, self._journal_size, self._written = size, place, len(self.rows)
-        for row, place in zip(self.rows, places, strict=True):
-            row.entry, row.moved_from = place, None
+        for row, stored in zip(self.rows, places, strict=True):
+            row.entry, row.moved_from = stored, None
         self._is_old, self.is_changed, self._stamp = bool(heading["is_old"]), False, self.stamp()
         self.has_learnt = False
 
-    def _updated(self, row: Row, entry: str, upgrades: bool) -> str:
+    def _updated(self, row: Row, entry: bytes, upgrades: bool) -> bytes:
         if row.moved_from is None and not upgrades:
             return entry
-        fields = self.layout.read(entry, row.moved_from or row.image)
+        if row.moved_from and not upgrades:  # quicker, for when a whole folder was renamed
+            old, new = (encoded(self.layout.start(n)) for n in (row.moved_from, row.image))
+            if old and new and entry.startswith(old):
+                return new + entry[len(old) :]
+        fields = self.layout.read(_decoded(entry), row.moved_from or row.image)
         if upgrades:
             fields = self.layout.fields(self.layout.description(fields)) | fields
             fields["author"] = fields.get("author") or row.author
         if row.moved_from is not None:
             fields |= self.layout.naming(row.image, is_case=row.key.startswith("id:"))
-        return self.layout.render(fields)
+        return encoded(self.layout.render(fields))
 
     def _finish_rewriting(self) -> None:
         if self._next_file.exists():
@@ -290,12 +301,12 @@ class ResultsFile:
         with self.journal.open("rb") as journal, self.path.open("rb") as file:
             heading = json.loads(journal.readline())
             version = check_version(self.journal, heading["format"], FORMAT_VERSION)
-            lines: Iterable[tuple[int | None, list]] = _lines(journal)
+            records: Iterable[tuple[list, bytes, int]] = _records(journal)
             cut = b""
             if version < FORMAT_VERSION:
-                old = [values for _, values in lines]
+                old = [json.loads(line) for line in journal if line.endswith(b"\n")]
                 heading, entries, cut = migrations.journal(heading, old, file.read())
-                lines = ((None, values) for values in entries)
+                records = ((values, encoded(text), 0) for text, *values in entries)
                 file.seek(0)
             if heading["layout"] != self.layout.name:
                 self._refuse(f"holds the {heading['layout']} format")
@@ -304,13 +315,14 @@ class ResultsFile:
             self._is_old, self._journal_size = heading["is_old"], journal.tell()
             follow = _Follower(file, encoded(self.layout.footer), cut)
             follow(encoded(header))
-            standing = 0
-            for place, (entry, *values, pinned) in lines:
+            standing, separator = 0, encoded(self.layout.separator)
+            for values, entry, end in records:
                 row = Row(*values)
-                row.pinned, row.entry = pinned and Words(**pinned), place or entry
-                row.image = row.image or self.layout.read(entry, "")["image"]
-                if follow(encoded(self.layout.separator * bool(self.rows) + entry)):
-                    standing, self._journal_size = standing + 1, journal.tell()
+                row.pinned = values[-1] and Words(**values[-1])
+                row.entry = (end, len(entry)) if end else _decoded(entry)
+                row.image = row.image or self.layout.read(_decoded(entry), "").get("image", "")
+                if follow(separator + entry if self.rows else entry):
+                    standing, self._journal_size = standing + 1, end
                 self.rows.append(row)
             if not follow.is_intact():
                 return False
@@ -407,19 +419,24 @@ def _together(old: Words, new: Words) -> Words:
     )
 
 
-def _lines(journal: BinaryIO) -> Iterator[tuple[int, list]]:
-    place = journal.tell()
+def _records(journal: BinaryIO) -> Iterator[tuple[list, bytes, int]]:
+    """A row's values, its entry, and where that ends. The last may be torn, and is left out."""
+    end = journal.tell()
     while (line := journal.readline()).endswith(b"\n"):
-        yield place, json.loads(line)
-        place += len(line)
+        size, *values = json.loads(line.decode())
+        if len(entry := journal.read(size + 1)) <= size:
+            return
+        end += len(line) + size + 1
+        yield values, entry[:-1], end
 
 
-def _entry(journal: BinaryIO | None, row: Row) -> str:
+def _entry(journal: BinaryIO | None, row: Row) -> bytes:
     if isinstance(row.entry, str):
-        return row.entry
+        return encoded(row.entry)
     assert journal is not None
-    journal.seek(row.entry)
-    return json.loads(journal.readline())[0]
+    end, size = row.entry
+    journal.seek(end - size - 1)
+    return journal.read(size)
 
 
 def _extend(path: Path, content: bytes, durable: bool = False) -> None:

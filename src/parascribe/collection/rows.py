@@ -12,6 +12,8 @@ from parascribe.collection.survey import Found, Survey
 from parascribe.collection.texts import PERSON, Words, combined, text_id
 from parascribe.core.description import Description
 
+_OUTDATED = "outdated"  # the edition of a row whose picture has been retouched
+
 
 @dataclass(slots=True, eq=False)
 class Item:
@@ -72,6 +74,7 @@ class Rows:
             [(row.picture, row.image, row) for row in lost],
         ):
             item.row = row
+        self._match_retouched(lost, waiting)
         self._match_by_name([row for row in lost if not row.picture], waiting)
         taken, absent = {item.row for item in waiting}, set(lost)
         self.elsewhere = [row for row in left if row not in absent]
@@ -106,6 +109,16 @@ class Rows:
         elif item:
             row.picture = item.picture
 
+    def _match_retouched(self, rows: Sequence[Row], items: Sequence[Item]) -> None:
+        taken = {item.row for item in items}
+        left = {row.picture: row for row in rows if row not in taken}
+        for item in items if left else []:
+            if not item.row and item.record and item.found and item.found.collection:
+                earlier = item.found.collection.catalog.facts(item.record).earlier
+                if picture := next((picture for picture in earlier if picture in left), None):
+                    item.row = left.pop(picture)
+                    item.row.edition, self.file.is_changed = _OUTDATED, True
+
     def _match_by_name(self, rows: Sequence[Row], items: Sequence[Item]) -> None:
         """For rows of earlier releases: as they were typed, or if their whole folder has moved."""
         names = {item.name: item for item in items if not item.row} if rows else {}
@@ -128,7 +141,7 @@ class Rows:
         assert row and record and collection
         was_known, row.picture = bool(row.picture), record.picture
         self.file.has_learnt |= not was_known
-        if not record.draft and row.author != PERSON:
+        if not record.draft and row.author != PERSON and row.edition != _OUTDATED:
             text = self.file.text(row)
             draft = Description("", text.sentences, None, text.keywords, text.text, row.author)
             (collection.recover_draft if was_known else collection.add_draft)(record, draft)

@@ -46,7 +46,7 @@ class Listing:
             names = os.listdir(folder)  # noqa: PTH208 - a Path for each is slow
         except OSError:
             names = []
-        self.is_empty = not names
+        self.is_empty, self._has_raw = not names, False
         for name in names:
             self.add(name)
 
@@ -54,6 +54,7 @@ class Listing:
         stem, suffix = split(name)
         if suffix in SUFFIXES or suffix in _OWNERS:
             is_sidecar = suffix in SUFFIXES
+            self._has_raw = self._has_raw or suffix in RAW_SUFFIXES
             names, key = (self._sidecars, name) if is_sidecar else (self._pictures, stem)
             if name not in (known := names.get(key := key.casefold(), ())):
                 names[key] = (*known, name)
@@ -73,7 +74,7 @@ class Listing:
 
     def pair(self, name: str) -> tuple[str, str | None]:
         """The file that stands for the picture, and its RAW file if that is another."""
-        sharing = self._pictures.get(split(name)[0].casefold(), ())
+        sharing = self._pictures.get(split(name)[0].casefold(), ()) if self._has_raw else ()
         if len(sharing) > 1:
             raws = [other for other in sharing if split(other)[1] in RAW_SUFFIXES]
             developed = [other for other in sharing if split(other)[1] in _DEVELOPED]
@@ -104,24 +105,34 @@ class Listing:
 
     def sidecars(self, name: str) -> list[str]:
         """Those that exist: photo.jpg.txt, photo.txt, photo.jpg.xmp, photo.xmp, in that order."""
-        found, bases = list[str](), self._bases(name)
+        return self._sidecars_of(self._bases(name), bool(self.rivals(name)))
+
+    def _sidecars_of(self, bases: list[str], has_rivals: bool) -> list[str]:
+        found = []
         for suffix in SUFFIXES:
             for base in bases:
-                if known := self._sidecars.get((base + suffix).casefold()):
-                    exact = [other for other in known if other.startswith(base)]
-                    found += exact[:1] or ([] if self.rivals(name) else known[:1])
+                if known := self._sidecars.get(base.casefold() + suffix):
+                    if base + suffix in known:
+                        found.append(base + suffix)
+                    else:  # in other letters, which only a picture without rivals can claim
+                        found += [n for n in known if not has_rivals or n.startswith(base)][:1]
         return found
 
     def around(self, name: str) -> str:
         """Changes whenever a file that goes with the picture does. It is never empty."""
-        stamps = [str(len(self.rivals(name)))]
-        for other in filter(None, [self.pair(name)[1], *self.sidecars(name)]):
+        stem = name.rpartition(".")[0]
+        if "." not in stem and self._pictures.get(stem.casefold()) == (name,):  # nearly always
+            stamps, others = "0", self._sidecars_of([name, stem], False)
+        else:
+            raw = filter(None, self.pair(name)[1:])
+            stamps, others = str(len(self.rivals(name))), [*raw, *self.sidecars(name)]
+        for other in others:
             try:
                 status = os.stat(f"{self.folder}/{other}")  # noqa: PTH116
-                stamps.append(f"{status.st_size}/{status.st_mtime_ns}/{status.st_ctime_ns}")
+                stamps += f" {status.st_size}/{status.st_mtime_ns}/{status.st_ctime_ns}"
             except OSError:
-                stamps.append("unreadable")
-        return " ".join(stamps)
+                stamps += " unreadable"
+        return stamps
 
     def _bases(self, name: str) -> list[str]:
         stem, raw = split(name)[0], self.pair(name)[1]

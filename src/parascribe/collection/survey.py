@@ -9,7 +9,7 @@ from typing import Self
 
 from parascribe.collection.catalog import Record
 from parascribe.collection.collection import Collection
-from parascribe.collection.paths import absolute
+from parascribe.collection.paths import absolute, all_absolute
 from parascribe.collection.results_file import ResultsFile
 from parascribe.collection.texts import Edited
 from parascribe.core.errors import ParascribeError
@@ -44,7 +44,7 @@ class Survey:
     def __init__(
         self,
         named: Sequence[str | Path],
-        names: Iterable[str],
+        names: Sequence[str],
         *,
         keeps: bool = False,
         writes: bool = False,
@@ -60,7 +60,7 @@ class Survey:
         self.halves: dict[str, Found] = {}  # RAW files, with the JPEGs that stand for them
         self._stack, self._keeps, self._writes = ExitStack(), keeps or writes, writes
         try:
-            self.pictures = self._follow({absolute(name): name for name in names})
+            self.pictures = self._follow(dict(zip(all_absolute(names), names, strict=True)))
         except BaseException:
             self._stack.close()
             raise
