@@ -45,11 +45,18 @@ def test_the_extended_description_continues_the_alt_text(run):
     run(*SIDECARS)
     found = tags("p/a.jpg.xmp", "-validate", "-all")
     assert [found[name] for name in FIELDS] == [draft(1), "Picture 1.", "Model one saw it."]
-    assert (found["Subject"], found["Author"], found["Validate"]) == (
+    assert (found["Subject"], found["TextAuthor"], found["Validate"]) == (
         ["number 1", "by one"],
         "one 1",
         "OK",
     )
+
+
+def test_our_marks_pass_for_no_standard_tag(run):
+    tag(save("p/a.jpg", 1), "XMP:Rating=5")
+    run(*SIDECARS)
+    ours = {name.split(":")[1] for name in tags("p/a.jpg.xmp", "-G1") if "parascribe" in name}
+    assert len(ours) == 6 and not ours & set(exiftool("-list").decode().split())
 
 
 def test_a_sidecar_carries_over_what_the_file_holds_and_follows_it(run):
@@ -188,12 +195,12 @@ def test_embedding_changes_nothing_else(run, model, suffix):
 def test_embedded_text_is_renewed_only_if_it_is_ours(run, model):
     tag(save("p/a.jpg", 1), "IPTC:Caption-Abstract=Anna", "IPTC:Keywords=well")
     save("p/b.jpg", 2)
-    save("p/c.bmp", 3)
+    save("p/c.tif", 3, big_tiff=True)
     run("describe", "p", "--embed", "--index", "index")
     shutil.rmtree("p/.parascribe")
     assert "3 kept" in run("describe", "p", "--embed", "--index", "index").err
     run("describe", "p", "--embed", "--overwrite", "--model", "two")
-    a, b, c = map(tags, ["p/a.jpg", "p/b.jpg", "p/c.bmp.xmp"])
+    a, b, c = map(tags, ["p/a.jpg", "p/b.jpg", "p/c.tif.xmp"])
     assert [own["Description"] for own in (a, b, c)] == ["Anna", draft(2, "two"), draft(3, "two")]
     assert a["Subject"] == ["well", "number 1", "by two"] and len(model.encoded) == 3
 

@@ -66,7 +66,7 @@ def is_boilerplate(caption: str) -> bool:
 @dataclass
 class Embedded:
     path: str
-    format: str = ""  # Pillow's name for it
+    format: str = ""  # Pillow's name for it, or BigTIFF
     xmp: bytes = b""
     iptc: dict[int, list[str]] = field(default_factory=dict)
     exif: dict[int, str] = field(default_factory=dict)
@@ -146,6 +146,7 @@ def _read(found: Embedded, file: BinaryIO, content: mmap.mmap) -> None:
                 exif = Image.Image.getexif(image)  # a PNG's own method decodes it
     with suppress(Exception):
         if content[:2] in (b"II", b"MM"):  # TIFF, and most RAW
+            found.format = "BigTIFF" if b"+" in content[2:4] else found.format
             exif.load_from_fp(_AsTiff(file.fileno(), content[:8]))
             iptc = _data_sets(_iptc_tag(_AsTiff(file.fileno(), content[:8])))
         elif content[:8] == b"FUJIFILM":  # its metadata is its preview's

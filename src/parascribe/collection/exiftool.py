@@ -25,7 +25,7 @@ _GROUPS = {uri: prefix.replace("Iptc4xmp", "iptc") for prefix, uri in NAMESPACES
 def find_exiftool() -> str:
     if (program := shutil.which("exiftool")) is None:
         raise UsageError(
-            "--embed needs ExifTool 12.46 or later: `apt install libimage-exiftool-perl`, "
+            "--embed needs ExifTool: `apt install libimage-exiftool-perl`, "
             "`brew install exiftool`, or see exiftool.org"
         )
     return program

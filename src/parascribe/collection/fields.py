@@ -1,12 +1,13 @@
 """The XMP fields that hold a picture's text, and the marks that say who wrote each.
 
-    parascribe:Picture    the picture that a model's text is about
-    parascribe:Author     who wrote the description: a model and its version, or "person"
-    parascribe:Model      the model behind any field or keyword that a model wrote
-    parascribe:Keywords   the keywords that the model offered
-    parascribe:Written    field=kind:hash for each text that parascribe put there
-    parascribe:Carried    hashes of what was carried over from the picture
+    parascribe:PictureHash     the picture that a model's text is about
+    parascribe:TextAuthor      who wrote the description: a model and its version, or "person"
+    parascribe:DraftAuthor     the model behind any field or keyword that a model wrote
+    parascribe:DraftKeywords   the keywords that the model offered
+    parascribe:WrittenFields   field=kind:hash for each text that parascribe put there
+    parascribe:CarriedFields   hashes of what was carried over from the picture
 
+No other standard has these names: Immich ignores namespaces, and would show a Model as the camera.
 A field whose hash does not match its mark, or that has none, is a person's own.
 """
 
@@ -26,7 +27,7 @@ TEXTS = {
 }
 PICTURE, AUTHOR, MODEL, KEYWORDS, WRITTEN, CARRIED = (
     Property.of(f"parascribe:{name}")
-    for name in ("Picture", "Author", "Model", "Keywords", "Written", "Carried")
+    for name in "PictureHash TextAuthor DraftAuthor DraftKeywords WrittenFields CarriedFields".split()
 )
 # A sidecar's orientation would turn the picture, and the extension is part of a JPEG alone.
 _NOT_CARRIED = {*map(Property.of, ["tiff:Orientation", "xmpNote:HasExtendedXMP"]), SUBJECT}

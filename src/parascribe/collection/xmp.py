@@ -152,6 +152,9 @@ class Packet:
         if self.root.prefix != "rdf":
             subject.setAttributeNS(XMLNS_NAMESPACE, "xmlns:rdf", RDF)
         _declare_prefixes(subject.appendChild(field))
+        if field.prefix not in (None, "rdf"):  # where other programs declare theirs
+            field.removeAttribute(name := f"xmlns:{field.prefix}")
+            subject.setAttributeNS(XMLNS_NAMESPACE, name, key.namespace)
         self.root.appendChild(self.document.createTextNode("\n"))
         self._nodes[key] = [(subject, field)]
         return field
