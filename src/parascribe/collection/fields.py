@@ -27,7 +27,9 @@ TEXTS = {
 }
 PICTURE, AUTHOR, MODEL, KEYWORDS, WRITTEN, CARRIED = (
     Property.of(f"parascribe:{name}")
-    for name in "PictureHash TextAuthor DraftAuthor DraftKeywords WrittenFields CarriedFields".split()
+    for name in (
+        "PictureHash TextAuthor DraftAuthor DraftKeywords WrittenFields CarriedFields"
+    ).split()
 )
 # A sidecar's orientation would turn the picture, and the extension is part of a JPEG alone.
 _NOT_CARRIED = {*map(Property.of, ["tiff:Orientation", "xmpNote:HasExtendedXMP"]), SUBJECT}
