@@ -78,7 +78,8 @@ class Archive:
         self.tally, self.survey = Tally(), Survey([], [])
         self._rows: Rows | None = None
         self._stream: TextIO | None = None
-        self._shown, self._since = 0, 0.0
+        self._shown = self._peoples = 0  # entries on the stream; new entries by a person
+        self._since = 0.0  # when the renewal began
         self._failed: set[Item] = set()
         self.problems: set[str] = set()  # as reported, but with absolute paths
         self._drafted: dict[str, Found] = {}  # by their content, for any copies in this run
@@ -262,6 +263,8 @@ class Archive:
         for item, result in kept:
             assert not isinstance(result, Failure)
             text = self._text(item, result)
+            is_listed = (self._rows and not item.row) or not self.keeps
+            self._peoples += bool(is_listed and text and text.author == PERSON)
             if self._rows and item.row:
                 if self.overwrite or self._rows.is_behind(item):
                     self._rows.update(item, text)
@@ -336,6 +339,8 @@ class Archive:
     def _finish(self) -> None:
         if self._stream:
             self._stream.write(self.layout.footer)
+        if self._peoples:  # or a model could be scored on its references
+            log.info("%s with a person's text; --data gives the model's", f"{self._peoples:,}")
         missing = {record.picture for record in self.survey.missing}
         self.tally.missing = len(self.survey.missing)
         if rows := self._rows:
