@@ -267,7 +267,7 @@ class Csv(Format):
         for row in rows:  # a cell without its quotes would push the others along
             if any(row[len(self._keys) :]):
                 raise ValueError(f"the row of {row[0]} has more cells than the header")
-        return [self._fields(row) for row in rows if any(row)]
+        return [self._fields(row) for row in rows if any(map(str.strip, row))]
 
     def _fields(self, cells: list[str]) -> Fields:
         fields = dict(zip(self._keys, cells, strict=False))
