@@ -4,6 +4,7 @@
     texts    every paragraph that a picture has had, with its author; nothing is deleted
     claims   sidecars that lie apart from the picture that they belong to
     hashed   what a scan has read so far, in case it is stopped
+    undo     how things were before the page's recent saves; editing.py makes it when it is needed
 
 Paths are relative to the folder. The journal is SQLite's default, which works on network drives.
 """
@@ -60,7 +61,8 @@ class Facts:
     sidecars: dict[str, SidecarState] = field(default_factory=dict)
     earlier: list[str] = field(default_factory=list)  # the picture before it was retouched
     look: str = ""
-    moment: str = ""  # when it was taken
+    moment: str = ""  # when it was taken, by the camera
+    day: str = ""  # on which it was taken, by any of its metadata
     has_moved: bool = False  # since the last reading
     source: int | None = None  # the record that it is a copy of, until its first reading
 

@@ -10,10 +10,12 @@ import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from datetime import date
 from pathlib import Path
 from typing import Self
 
 from parascribe.collection.catalog import MISSING, PRUNED, Catalog, Facts, Record
+from parascribe.collection.dates import day_of
 from parascribe.collection.folder import Folder, open_catalog, root_for
 from parascribe.collection.formats import FORMATS
 from parascribe.collection.gathering import FIELDS, Places, gather, give, store
@@ -77,6 +79,10 @@ class Collection:
         words = self.catalog.facts(record).words if record.edition else Words()
         draft = self.catalog.draft(record.picture, record.draft)
         return combined(self.folder.absolute(record.path), draft, words)
+
+    def day(self, record: Record) -> date:
+        """When it was taken, or if its metadata does not say, when its file was last changed."""
+        return day_of(self.catalog.facts(record).day, record.stamp)
 
     def history(self, record: Record) -> list[Description]:
         """Every paragraph that the picture has had, oldest first."""

@@ -9,6 +9,7 @@ from copy import deepcopy
 from dataclasses import dataclass, field, replace
 
 from parascribe.collection.catalog import Catalog, Facts, Record
+from parascribe.collection.dates import day_taken
 from parascribe.collection.embedded import Embedded, read_embedded
 from parascribe.collection.fields import Held, is_from_0_2, read_fields
 from parascribe.collection.folder import Folder, parked_name
@@ -54,6 +55,8 @@ def gather(folder: Folder, record: Record, facts: Facts) -> Places:
     if (places.sidecars or facts.words) and not facts.look and folder.catalog.file:
         facts.look = look_of(folder.absolute(record.path))
         facts.moment = places.files[record.path].taken if places.files else ""
+    packets = (sidecar.packet for sidecar in places.sidecars.values() if sidecar.packet)
+    facts.day = day_taken(packets, places.files.values())
     record.around, record.done = around, "placed" * any(h.draft for h in held)
     store(folder.catalog, record, facts)
     return places
