@@ -4,6 +4,7 @@ from html import escape
 from pathlib import Path
 
 from parascribe.collection.formats import json_text
+from parascribe.core.progress import log
 from parascribe.core.tables import table, title, with_interval
 from parascribe.data.locate import PictureFinder
 from parascribe.metrics.evaluation import Evaluation
@@ -15,13 +16,40 @@ _HEALTH_TITLES = {
     "dangling": "dangling endings, %",
     "words": "words",
 }
-_SORTING = """
-for (const head of document.querySelectorAll("th:has(button)")) head.onclick = () => {
-  const sign = head.ariaSort === "descending" ? 1 : -1, body = document.querySelector("tbody");
-  for (const other of head.parentNode.children) other.ariaSort = null;
-  head.ariaSort = sign > 0 ? "ascending" : "descending";
-  const score = row => Number(row.cells[head.cellIndex].textContent);
-  for (const row of [...body.rows].sort((a, b) => sign * (score(a) - score(b)))) body.append(row);
+PICTURE_PIXELS = 480  # about 30 kB each
+_METRICS = ("Bleu_1", "Bleu_4", "METEOR", "ROUGE_L", "CIDEr")
+_STYLE = """
+dl { display: flex; flex-wrap: wrap; gap: .4rem 1.2rem; margin: 0; }
+dt, h3, small { color: var(--soft); font-size: .8rem; font-weight: 400; margin: 0; }
+dd { margin: 0; font-weight: 600; font-variant-numeric: tabular-nums; }
+main > dl div { background: var(--panel); padding: .6rem 1rem; border-radius: .5rem; }
+main > dl { gap: .5rem; } main > dl dd { font-size: 1.3rem; } dd small { display: block; }
+.note { border-left: 3px solid #c98a00; background: var(--panel); padding: .5rem .8rem; }
+form { position: sticky; top: 0; display: flex; flex-wrap: wrap; gap: .5rem 1rem;
+  align-items: center; padding: .6rem 0; background: inherit; } main { background: inherit; }
+input, select { font: inherit; padding: .3rem .5rem; max-width: 100%; }
+article { display: grid; gap: .6rem 1.5rem; padding: 1rem 0; border-top: 1px solid var(--line);
+  content-visibility: auto; contain-intrinsic-size: auto 20rem; }
+article[hidden] { display: none; } article h2 { margin: 0 0 .4rem; }
+article p { margin: 0 0 .6rem; } article img { border-radius: .4rem; margin-bottom: .4rem; }
+@media (min-width: 48rem) {
+  article:has(img) { grid-template-columns: minmax(0, min(480px, 40%)) minmax(0, 1fr); } }
+"""
+_SCRIPT = """
+const form = document.forms[0], items = [...document.querySelectorAll("article")];
+form.onsubmit = event => event.preventDefault();
+form.order.onchange = () => {
+  const [column, sign] = form.order.value.split(" ").map(Number);
+  const score = item => sign ? sign * item.querySelectorAll("dd")[column].textContent : 0;
+  const scores = new Map(items.map(item => [item, score(item)]));
+  for (const item of [...items].sort((a, b) => scores.get(a) - scores.get(b)))
+    form.parentNode.append(item);
+};
+form.words.oninput = () => {
+  const words = form.words.value.toLowerCase();
+  for (const item of items) item.hidden = ![...item.querySelectorAll("h2, p")].some(
+    part => part.textContent.toLowerCase().includes(words));
+  form.count.value = `${items.filter(item => !item.hidden).length} of ${items.length}`;
 };
 """
 
@@ -60,25 +88,53 @@ def per_item_lines(evaluation: Evaluation) -> str:
 def score_page(evaluation: Evaluation, finder: PictureFinder) -> str:
     from parascribe.data.thumbnails import embedded_thumbnail, page
 
-    result, metrics = evaluation.result, ("Bleu_1", "Bleu_4", "METEOR", "ROUGE_L", "CIDEr")
+    result, articles, lacking = evaluation.result, [], 0
     found = finder.find_all(name for item in evaluation.items for name in item.pictures)
-    rows = []
     for place, (item, own) in enumerate(zip(evaluation.items, evaluation.pictures, strict=True)):
-        paths = [found[name] for name in item.pictures if name in found]
-        sources = filter(None, map(embedded_thumbnail, paths or [Path(own)] * bool(own)))
-        cells = [
-            "".join(f'<img src="{source}" alt="">' for source in sources) + escape(item.id),
-            "".join(f"<p>{escape(text)}</p>" for text in item.texts),
-            escape(result.paragraphs[place]),
-            *(f"{100 * result.per_item[metric][place]:.1f}" for metric in metrics),
-        ]
-        rows.append("<tr>" + "".join(f"<td>{cell}</td>" for cell in cells) + "</tr>\n")
-    totals = ", ".join(f"{title(m)} {100 * result.scores[m]:.2f}" for m in metrics)
-    heads = ["Picture", "Reference", "Result", *(f"<button>{title(m)}</button>" for m in metrics)]
-    body = (
-        f"<p>{totals} (x 100). Choose a score's heading to sort by it.</p>"
-        + "".join(f"<p>{escape(note)}</p>" for note in evaluation.notes)
-        + f"<table><thead><tr>{''.join(f'<th>{head}</th>' for head in heads)}</tr></thead>"
-        + f"<tbody>\n{''.join(rows)}</tbody></table>"
+        paths = [found[name] for name in item.pictures if name in found] or [Path(own)] * bool(own)
+        sources = list(filter(None, (embedded_thumbnail(path, PICTURE_PIXELS) for path in paths)))
+        lacking += not sources
+        pictures = "".join(f'<img src="{source}" alt="{escape(item.id)}">' for source in sources)
+        articles.append(_article(evaluation, place, pictures and f"<div>{pictures}</div>"))
+    notes = list(evaluation.notes)
+    if lacking:
+        notes.append(
+            f"{lacking:,} of {len(articles):,} items have no picture that could be found and read; "
+            "--images says where the pictures are"
+        )
+        log.warning("note: %s", notes[-1])
+    totals = {}
+    for metric in _METRICS:
+        low, high = (100 * end for end in result.intervals[metric])
+        totals[metric] = f"{100 * result.scores[metric]:.2f}<small>{low:.1f} to {high:.1f}</small>"
+    orders = "".join(
+        f'<option value="{column} {sign}">{title(metric)}, {end} first</option>'
+        for column, metric in enumerate(_METRICS)
+        for sign, end in ((1, "lowest"), (-1, "highest"))
     )
-    return page(f"Scores of {result.name}", body, _SORTING)
+    body = (
+        f"{_figures(totals)}<p>{len(articles):,} items. Scores are x 100, with 95% intervals.</p>"
+        + "".join(f'<p class="note">{escape(note)}</p>' for note in notes)
+        + f'<form><label>Order <select name="order"><option value="">As given</option>{orders}'
+        + '</select></label><label>Find <input name="words" type="search"></label>'
+        + f'<output name="count"></output></form>\n{"".join(articles)}'
+    )
+    return page(f"Scores of {result.name}", body, _SCRIPT, _STYLE)
+
+
+def _article(evaluation: Evaluation, place: int, pictures: str) -> str:
+    item, result, other = evaluation.items[place], evaluation.result, evaluation.other
+    texts = [("Result", [result.paragraphs[place]])]
+    texts += [(other.name, [other.paragraphs[place]])] if other else []
+    texts.append(("References" if len(item.texts) > 1 else "Reference", list(item.texts)))
+    shown = "".join(
+        f"<h3>{escape(name)}</h3>" + "".join(f"<p>{escape(text)}</p>" for text in paragraphs)
+        for name, paragraphs in texts
+    )
+    scores = _figures({m: f"{100 * result.per_item[m][place]:.1f}" for m in _METRICS})
+    return f"<article>{pictures}<div><h2>{escape(item.id)}</h2>{shown}{scores}</div></article>\n"
+
+
+def _figures(figures: dict[str, str]) -> str:
+    pairs = (f"<div><dt>{title(name)}</dt><dd>{text}</dd></div>" for name, text in figures.items())
+    return f"<dl>{''.join(pairs)}</dl>"
