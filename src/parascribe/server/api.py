@@ -1,50 +1,29 @@
-"""The JSON API, and the page that uses it."""
+"""Describing a picture that is sent, and the routes that go with that."""
 
 import asyncio
-import json
-from concurrent.futures import Executor
-from html import escape
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any
 
-from fastapi import APIRouter, FastAPI, HTTPException, Query, Request, Response
-from fastapi.responses import HTMLResponse, JSONResponse
-from fastapi.staticfiles import StaticFiles
+from fastapi import APIRouter, HTTPException, Query, Request, Response
 from pydantic import BaseModel, Field
+from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
 
-from parascribe import __version__
-from parascribe.captioners.base import Describer, ModelInput
-from parascribe.collection.formats import as_json
+from parascribe.captioners.base import ModelInput
+from parascribe.collection.formats import FORMATS, as_json
+from parascribe.collection.texts import Edited, Words, sentences_of
 from parascribe.core.description import Failure, Sentence
-from parascribe.core.errors import ParascribeError
-from parascribe.data.records import MAX_TEXT_CHARACTERS
-from parascribe.data.thumbnails import page, thumbnail
 from parascribe.generation.options import Changes
+from parascribe.server.answers import download, jpeg
 from parascribe.server.batcher import Batcher
-from parascribe.server.corrections import Conflict, Corrections, Saved
-from parascribe.server.guard import Guard
+from parascribe.server.shelves import ExportFormat, Texts
 
-if TYPE_CHECKING:
-    from parascribe.retrieval.searching import Index
-
+Size = Annotated[int, Query(ge=16, le=8000, description="The most pixels a side.")]
 _PICTURE_BODY = {
     "requestBody": {
         "required": True,
         "content": {"image/*": {"schema": {"type": "string", "format": "binary"}}},
     }
 }
-_PAGE_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
-
-
-class _PageFiles(StaticFiles):
-    """Not by the system's table of types: Windows may call a script text/plain."""
-
-    def file_response(self, full_path: Any, *more: Any, **named: Any) -> Response:
-        response = super().file_response(full_path, *more, **named)
-        if kind := _PAGE_TYPES.get(Path(full_path).suffix):
-            response.headers["content-type"] = f"{kind}; charset=utf-8"
-        return response
 
 
 class Wishes(BaseModel):
@@ -52,6 +31,7 @@ class Wishes(BaseModel):
     sentences: int | None = Field(default=None, ge=1, le=30)
     opening: str | None = Field(default=None, max_length=200)
     forbid: list[str] = Field(default=[], max_length=100)
+    neutral: bool = False
 
 
 class Described(BaseModel):
@@ -64,53 +44,46 @@ class Described(BaseModel):
     author: str = Field(default="", description="The model's name and version.")
 
 
-class SearchRequest(BaseModel):
-    query: str = Field(max_length=MAX_TEXT_CHARACTERS)
-    top: int = Field(default=10, ge=1, le=100)
-    method: Literal["default", "text", "encoding"] = "default"
+class Entry(Texts):
+    image: str
+    sentences: list[Sentence] = []
+    text: str = ""
+    author: str = ""
 
 
-class Edit(BaseModel):
-    text: str = Field(max_length=MAX_TEXT_CHARACTERS - 1)
-    version: str = Field(description="As last read; a save over any other version gets 409.")
+def describing_routes(batcher: Batcher) -> APIRouter:
+    routes = APIRouter(prefix="/api")
 
-
-def create_app(
-    model: Describer,
-    index: "Index | None" = None,
-    corrections: Corrections | None = None,
-    token: str | None = None,
-    thread: Executor | None = None,
-) -> FastAPI:
-    # FastAPI's own docs page loads its scripts from the network.
-    app = FastAPI(title="parascribe", version=__version__, docs_url=None, redoc_url=None)
-    batcher = Batcher(model, thread)
-
-    @app.exception_handler(ParascribeError)
-    def refuse(_: Request, error: ParascribeError) -> Response:
-        return JSONResponse({"detail": str(error)}, 422)
-
-    @app.get("/api/status")
-    def status() -> dict[str, bool]:
-        """Which of the optional parts this server has."""
-        return {"search": index is not None, "folder": corrections is not None}
-
-    @app.post("/api/describe", response_model=Described, openapi_extra=_PICTURE_BODY)
+    @routes.post("/describe", response_model=Described, openapi_extra=_PICTURE_BODY)
     async def describe(request: Request, wishes: Annotated[Wishes, Query()]) -> dict[str, Any]:
         """Describe the picture that is the request's body, or the one file of a form."""
-        return await _described(batcher, await _upload(request), wishes)
+        return await described(batcher, await _upload(request), wishes)
 
-    @app.get("/docs", include_in_schema=False)
-    def docs() -> HTMLResponse:
-        return HTMLResponse(_docs_page(app.openapi()))
+    @routes.post("/preview", openapi_extra=_PICTURE_BODY)
+    async def preview(request: Request, size: Size = 1600) -> Response:
+        """The picture that is sent, as an upright sRGB JPEG."""
+        return await run_in_threadpool(jpeg, await _upload(request), size)
 
-    if index is not None:
-        app.include_router(_search_routes(index, batcher.thread))
-    if corrections is not None:
-        app.include_router(_folder_routes(corrections, batcher))
-    app.mount("/", _PageFiles(directory=Path(__file__).parent / "page", html=True))
-    app.add_middleware(Guard, token=token)
-    return app
+    @routes.post("/export")
+    def export(entries: list[Entry], format: ExportFormat = "csv") -> Response:
+        """The texts that are sent, as `describe` would write them."""
+        layout = FORMATS[format]()
+        return download([layout.header, *(layout.entry(_edited(e)) for e in entries)], format)
+
+    return routes
+
+
+async def described(batcher: Batcher, picture: ModelInput, wishes: Wishes) -> dict[str, Any]:
+    options = Changes(
+        words=wishes.words,
+        sentences=wishes.sentences,
+        opening=wishes.opening,
+        forbid=wishes.forbid or None,
+    )
+    result = await asyncio.wrap_future(batcher.submit([picture], options)[0])
+    if isinstance(result, Failure):
+        raise HTTPException(422, result.message.removeprefix(f"{result.image}: "))
+    return as_json(result)
 
 
 async def _upload(request: Request) -> bytes:
@@ -121,91 +94,9 @@ async def _upload(request: Request) -> bytes:
         return await files[0].read() if files else b""
 
 
-async def _described(batcher: Batcher, picture: ModelInput, wishes: Wishes) -> dict[str, Any]:
-    options = Changes(
-        words=wishes.words,
-        sentences=wishes.sentences,
-        opening=wishes.opening,
-        forbid=wishes.forbid or None,
+def _edited(entry: Entry) -> Edited:
+    sentences = tuple(entry.sentences) or sentences_of(entry.paragraph)
+    words = Words(entry.paragraph, entry.alt_text)
+    return Edited(
+        entry.image, sentences, None, tuple(entry.keywords), entry.text, entry.author, words
     )
-    result = await batcher.describe(picture, options)
-    if isinstance(result, Failure):
-        raise HTTPException(422, result.message.removeprefix(f"{result.image}: "))
-    return as_json(result)
-
-
-def _search_routes(index: "Index", thread: Executor) -> APIRouter:
-    routes = APIRouter(prefix="/api")
-
-    @routes.post("/search")
-    async def search(asked: SearchRequest) -> Response:
-        """The indexed pictures that best fit a description."""
-        # On the describer's thread: torch is slower once a second thread has used it.
-        hits = await asyncio.wrap_future(
-            thread.submit(index.search, asked.query, asked.top, asked.method)
-        )
-        found = {"query": asked.query, "results": [vars(hit) for hit in hits]}
-        return Response(json.dumps(found), media_type="application/json")
-
-    @routes.get("/thumbnail")
-    def indexed_picture(image: str) -> Response:
-        """A small JPEG of a picture in the index."""
-        if image not in index:
-            raise HTTPException(404, "no such picture in the index")
-        return Response(thumbnail(image, 320), media_type="image/jpeg")
-
-    return routes
-
-
-def _folder_routes(corrections: Corrections, batcher: Batcher) -> APIRouter:
-    routes = APIRouter(prefix="/api/folder")
-
-    def picture(name: str) -> Path:
-        if (path := corrections.picture(name)) is None:
-            raise HTTPException(404, "no such picture in the folder")
-        return path
-
-    @routes.get("")
-    def names() -> list[str]:
-        """The folder's pictures."""
-        return corrections.names()
-
-    @routes.get("/picture")
-    def view(name: str) -> Response:
-        """A picture as a JPEG of at most 1,000 pixels a side."""
-        return Response(thumbnail(picture(name), 1000), media_type="image/jpeg")
-
-    @routes.post("/draft", response_model=Described)
-    async def draft(name: str) -> dict[str, Any]:
-        """The model's paragraph for a picture. Nothing is saved."""
-        return await _described(batcher, picture(name), Wishes())
-
-    @routes.get("/text")
-    def read(name: str) -> Saved:
-        """The text saved beside a picture, and its version."""
-        return corrections.read(picture(name))
-
-    @routes.put("/text")
-    def save(name: str, edit: Edit) -> Saved:
-        """Save a picture's text, unless someone else has changed it meanwhile."""
-        try:
-            return corrections.save(picture(name), edit.text, edit.version)
-        except Conflict as conflict:
-            raise HTTPException(409, vars(conflict.current)) from conflict
-
-    return routes
-
-
-def _docs_page(schema: dict[str, Any]) -> str:
-    parts = ['<p>The same, for programs: <a href="openapi.json">openapi.json</a></p>']
-    for path, operations in schema["paths"].items():
-        for method, operation in operations.items():
-            names = ", ".join(parameter["name"] for parameter in operation.get("parameters", []))
-            parts.append(
-                f"<h2>{method.upper()} {escape(path)}</h2><p>{escape(operation['description'])}</p>"
-            )
-            parts.append(f"<p>Query parameters: {escape(names)}</p>" if names else "")
-    parts.append(
-        f"<h2>Bodies</h2><pre>{escape(json.dumps(schema['components']['schemas'], indent=1))}</pre>"
-    )
-    return page("parascribe API", "\n".join(parts))

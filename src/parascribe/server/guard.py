@@ -20,7 +20,6 @@ _HEADERS = {
     "style-src 'self' 'unsafe-inline'; frame-ancestors 'none'",
     "x-content-type-options": "nosniff",
     "cross-origin-resource-policy": "same-origin",
-    "cache-control": "no-store",
 }
 
 
@@ -54,6 +53,7 @@ class Guard:
         async def with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 MutableHeaders(scope=message).update(_HEADERS)
+                MutableHeaders(scope=message).setdefault("cache-control", "no-store")
             await send(message)
 
         self.waiting += uploads
@@ -86,7 +86,8 @@ class Guard:
             and path.startswith("/api/")
             and not secrets.compare_digest(offered, f"Bearer {self.token}".encode())
         ):
-            return 401, "send the token as 'Authorization: Bearer TOKEN'"
+            problem = "the token is wrong" if offered else "the token is missing"
+            return 401, f"{problem}; send it as 'Authorization: Bearer TOKEN'"
         if length.isdecimal() and int(length) > MAX_UPLOAD_BYTES:
             return 413, _TOO_LARGE
         if uploads and self.waiting >= MAX_WAITING:
