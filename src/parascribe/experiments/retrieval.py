@@ -22,7 +22,13 @@ from parascribe.data.pictures import load_picture
 from parascribe.experiments.study import BATCH, Study, as_published, look_with_cache
 from parascribe.retrieval.embedder import Embedder
 from parascribe.retrieval.entries import sentence_codes
-from parascribe.retrieval.ranking import EncodingRanker, Ranking, TextRanker, rank_by_vectors
+from parascribe.retrieval.ranking import (
+    EncodingRanker,
+    Ranking,
+    TextRanker,
+    best_of,
+    rank_by_vectors,
+)
 from parascribe.vision.space import unit
 
 CUTOFFS = (1, 5, 10, 15, 20, 50, 100)
@@ -116,10 +122,10 @@ def measure_retrieval(
         paragraphs, codes = _describe(describer, raw)
         text = TextRanker(paragraphs)
         name = "text" if describer is model else f"text, {describer.folder.name}"
-        rankings[name] = [text.rank(query, top) for query in queries]
+        rankings[name] = [best_of(text.scores(query), top) for query in queries]
         if describer is model and model.captioner.meg is not None:
             encoding = EncodingRanker(model.captioner, codes)
-            rankings["encoding"] = [encoding.rank(query, top) for query in queries]
+            rankings["encoding"] = [best_of(encoding.scores(query), top) for query in queries]
 
     ranks, best = {}, {}
     for name, each in rankings.items():

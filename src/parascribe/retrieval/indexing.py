@@ -2,6 +2,7 @@
 
 import json
 import os
+import zlib
 from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -30,6 +31,7 @@ from parascribe.data.folders import Walk
 from parascribe.data.pictures import load_picture
 from parascribe.retrieval.absence import Absence, Absences, mount_points
 from parascribe.retrieval.store import DATABASE, Entry, Known, Store
+from parascribe.retrieval.words import Labels
 
 if TYPE_CHECKING:
     from parascribe.retrieval.entries import EntryMaker
@@ -153,7 +155,7 @@ class Indexer:
         """`reported` are the errors that the user has been told already."""
         self._update, self._reported, store = Update(), reported, self.store
         pictures = {found.path: found for found in survey.pictures}
-        known = store.known()
+        known = self._known(named, pictures)
         self._identify(known, pictures)
         matches, left = self._match(known, pictures)
         displaced = {e.path for e in left if e.path in pictures and pictures[e.path].record}
@@ -171,6 +173,7 @@ class Indexer:
         self._update.moved, self._update.unchanged = len(moved), len(matches) - len(moved)
         self._update.forgotten = len(gone) + len(displaced - {found.path for found in new})
         withdrawn = self._retell(matches)
+        self._relabel(matches)
         if is_outdated(store):
             self._remake(store.known(), "Renewing the index")
             store.note("author", author_of(self.model, self.model))
@@ -178,6 +181,14 @@ class Indexer:
         self._remake(withdrawn, "Indexing")
         self._add(new, {entry.content: entry.path for entry in matches.values()}, displaced)
         return self._update
+
+    def _known(self, named: Sequence[str], pictures: dict[str, Found]) -> list[Known]:
+        """The entries that may be concerned. A saved correction concerns only its own."""
+        if not named and self.store.is_at_home:
+            own = self.store.known_at(pictures)
+            if sum(entry.content == pictures[entry.path].picture for entry in own) == len(pictures):
+                return own
+        return self.store.known()
 
     def _identify(self, known: Sequence[Known], pictures: dict[str, Found]) -> None:
         """Earlier releases hashed the whole file, and so one that has moved is read once more."""
@@ -279,6 +290,12 @@ class Indexer:
             self.store.retell(texts)
         return withdrawn
 
+    def _relabel(self, matches: dict[Found, Known]) -> None:
+        stamps = self.store.stamps(entry.row for entry in matches.values())
+        due = ((e.row, f) for f, e in matches.items() if f.record and stamps[e.row] != _stamp(f))
+        for batch in batched(due, 1000):
+            self.store.label([(row, _labels_of(found)) for row, found in batch])
+
     def _remake(self, entries: Sequence[Known], label: str) -> None:
         """From their stored regions, so the pictures need not be at hand."""
         store = self.store
@@ -321,7 +338,8 @@ class Indexer:
             texts = list(map(_text_of, regions))
             made = self.maker.make(list(regions.values()), [text for _, text in texts])
             for found, (author, _), parts in zip(regions, texts, made, strict=True):
-                yield Entry(found.path, found.version, found.picture, author, *parts)
+                ids = found.path, found.version, found.picture
+                yield Entry(*ids, author, *parts, _labels_of(found))
 
     def _copied(self, pictures: Sequence[Found], indexed: dict[str, str]) -> Iterator[Entry]:
         width = read_json(self.model / SETTINGS)["feature_width"] if pictures else 0
@@ -336,7 +354,7 @@ class Indexer:
                 if theirs == PERSON:  # those words are the other file's alone
                     paragraph = self.maker.make([self.store.features("regions", row, width)])[0][0]
             ids = found.path, found.version, found.picture
-            yield Entry(*ids, author, paragraph, vector, regions, codes)
+            yield Entry(*ids, author, paragraph, vector, regions, codes, _labels_of(found))
 
     def _fail(self, message: str) -> None:
         self._update.errors.append(message)
@@ -361,6 +379,21 @@ def _text_of(found: Found) -> tuple[str, str | None]:
     """Its author and paragraph; None if the index's own model is to write one."""
     text = found.text()
     return (text.author, text.paragraph) if text and text.author else ("", None)
+
+
+def _labels_of(found: Found) -> Labels:
+    """Folders above its collection say nothing about a picture, and are left out of its name."""
+    collection, record = found.collection, found.record
+    assert collection and record
+    name = f"{Path(collection.folder.root).name}/{record.path}"
+    return Labels(name, collection.day(record), found.text(), _stamp(found))
+
+
+def _stamp(found: Found) -> int:
+    assert found.collection and found.record
+    record, root = found.record, found.collection.folder.root.rpartition(os.sep)[2]
+    facts = f"{root}/{record.path} {record.version} {record.stamp} {record.around}"
+    return 1 + zlib.crc32(os.fsencode(facts))  # 0 stands for labels that are still to be read
 
 
 def _old_stamp(path: str) -> str | None:

@@ -26,24 +26,24 @@ def rank_by_vectors(
     regions_of: Callable[[int], np.ndarray],
     name_of: Callable[[int], str],
     top: int,
-    unused: torch.Tensor | None = None,
+    bonus: np.ndarray | None = None,
 ) -> Ranking:
     """Scan every row of `vectors` in half precision, then score the best again in full. Ties go
-    by name."""
-    rough, used = torch.mv(vectors, torch.from_numpy(query.probe).half()), len(vectors)
-    if unused is not None:
-        rough, used = rough.index_fill_(0, unused, -torch.inf), used - len(unused)
-    rows = rough.topk(min(used, max(SHORTLIST, top))).indices.tolist()
-    scores = vectors[rows].float().numpy() @ query.probe
+    by name. `bonus` is added to each row's score, and -inf there leaves the row out."""
+    bonus = np.zeros(len(vectors), np.float32) if bonus is None else bonus
+    rough = torch.mv(vectors, torch.from_numpy(query.probe).half()) + torch.from_numpy(bonus)
+    rows = rough.topk(min(int(np.isfinite(bonus).sum()), max(SHORTLIST, top))).indices.tolist()
+    scores = vectors[rows].float().numpy() @ query.probe + bonus[rows]
     if rows and query.sentences is not None:
         scores += query.region_bonus(np.stack(list(map(regions_of, rows))))
     ranking = [(row, round(float(score), 6)) for row, score in zip(rows, scores, strict=True)]
     return sorted(ranking, key=lambda hit: (-hit[1], name_of(hit[0])))[:top]
 
 
-def _best(scores: np.ndarray, top: int) -> Ranking:
-    """Ties keep the gallery's order."""
-    return [(int(i), round(float(scores[i]), 6)) for i in np.argsort(-scores, kind="stable")[:top]]
+def best_of(scores: np.ndarray, top: int) -> Ranking:
+    """Ties keep the gallery's order, and -inf is left out."""
+    order = np.argsort(-scores, kind="stable")[:top]
+    return [(int(i), round(float(scores[i]), 6)) for i in order if scores[i] > -np.inf]
 
 
 class TextRanker:
@@ -52,18 +52,18 @@ class TextRanker:
     def __init__(self, paragraphs: Sequence[str]) -> None:
         from sklearn.feature_extraction.text import TfidfVectorizer
 
-        self.vectorizer = TfidfVectorizer(analyzer=_words)
+        self.vectorizer, self.size = TfidfVectorizer(analyzer=_words), len(paragraphs)
         self.gallery = (
             self.vectorizer.fit_transform(paragraphs).tocsc() if any(paragraphs) else None
         )
 
-    def rank(self, query: str, top: int) -> Ranking:
-        """Pictures that share no word with the query are left out."""
+    def scores(self, query: str) -> np.ndarray:
+        """-inf for the pictures that share no word with the query."""
         if self.gallery is None:
-            return []
+            return np.full(self.size, -np.inf)
         vector = self.vectorizer.transform([query])
         scores = np.asarray(self.gallery[:, vector.indices] @ vector.data)
-        return [hit for hit in _best(scores, top) if hit[1] > 0]
+        return np.where(scores > 0, scores, -np.inf)
 
 
 def _words(text: str) -> list[str]:
@@ -94,11 +94,11 @@ class EncodingRanker:
             )
 
     @torch.no_grad()
-    def rank(self, query: str, top: int) -> Ranking:
+    def scores(self, query: str) -> np.ndarray:
         text = TextBatch.of([self.tokenizer.encode_paragraph(query)], self.device)
         read = self.meg.read_sentences(text)  # once: it needs no picture
         scores = []
         for first, predicted, real in self.blocks:
             codes = F.normalize(self.meg.codes(first, read.expand(len(first), -1, -1)), dim=-1)
             scores.append((codes @ predicted.mT).masked_fill(~real[:, None], -1).amax(2).mean(1))
-        return _best(torch.cat(scores).cpu().numpy(), top) if scores else []
+        return torch.cat(scores).cpu().numpy() if scores else np.zeros(0)

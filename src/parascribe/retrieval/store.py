@@ -1,6 +1,6 @@
 """An index on disk. Imports no torch, so that finding nothing to do is quick.
 
-    index.sqlite   the model that made it, and a record for each picture
+    index.sqlite   the model that made it, and a record for each picture, and their words (FTS5)
     vectors.f16    one row for each record: its vector, then its hubness, in float16
 
 A row is written and flushed before its record is committed, so every record that a reader can see
@@ -13,18 +13,21 @@ import sqlite3
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
+from datetime import date
+from pathlib import Path, PurePath
 from typing import Any, Literal
 
 import numpy as np
 
 from parascribe.collection.database import Database
 from parascribe.collection.paths import Base
+from parascribe.collection.texts import PERSON, Edited, Words
 from parascribe.core import migrations
 from parascribe.core.errors import ParascribeError, is_full_disk
 from parascribe.core.files import check_version
+from parascribe.retrieval.words import Columns, Labels
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 DATABASE, VECTORS = "index.sqlite", "vectors.f16"
 _SCHEMA = """
 CREATE TABLE about (name TEXT PRIMARY KEY, value);
@@ -34,6 +37,12 @@ CREATE TABLE pictures (
 CREATE TABLE features (row INTEGER PRIMARY KEY, codes BLOB, regions BLOB);
 CREATE TABLE free (row INTEGER PRIMARY KEY);
 """
+# Words come already split and folded, so the tokenizer has only to find the spaces.
+_LABELS = (
+    "CREATE TABLE {}.labels (row INTEGER PRIMARY KEY, stamp INTEGER, day INTEGER)",
+    f"CREATE VIRTUAL TABLE {{}}.words USING fts5({', '.join(Columns._fields)}, "
+    "tokenize = ascii, detail = column, columnsize = 0)",
+)
 
 
 @dataclass(frozen=True)
@@ -46,6 +55,7 @@ class Entry:
     vector: np.ndarray  # (D + 1,)
     regions: np.ndarray  # (R, D)
     codes: np.ndarray  # (1 + sentences, Z): MEG's g_0, then PaG's codes; empty without MEG
+    labels: Labels | None = None  # None keeps those of the entry that it replaces
 
 
 @dataclass(slots=True, eq=False)
@@ -75,6 +85,7 @@ class Store(Database):
                     raise absent
                 self.database.execute("PRAGMA journal_mode = WAL")  # readers never wait
                 self.database.executescript(f"BEGIN; {_SCHEMA}")
+                self._add_labels("main")
                 about = {"format": FORMAT_VERSION, "home": self._home, **create}
                 self.database.executemany("INSERT INTO about VALUES (?, ?)", about.items())
                 self.database.execute("COMMIT")
@@ -82,6 +93,24 @@ class Store(Database):
             if create is not None and self.about["format"] < 2:
                 self.database.executescript(f"BEGIN; {migrations.INDEX_1_TO_2} COMMIT")
                 self.read_about()
+            if create is not None and self.about["format"] < 3:
+                with self.transaction():
+                    self._add_labels("main")
+                    self.note("format", 3)
+
+    def lend_labels(self) -> None:
+        """Give a reader of an older index the tables that it lacks, without changing its files."""
+        for table in ("labels", "words"):
+            self.query(f"DROP TABLE IF EXISTS temp.{table}")
+        if self.about["format"] < 3:
+            self._add_labels("temp")
+
+    def _add_labels(self, schema: str) -> None:
+        """From what an older index knows. The next update reads the rest from the collection."""
+        for statement in _LABELS:
+            self.query(statement.format(schema))
+        for (row,) in self.query("SELECT row FROM pictures"):
+            self.label([(row, _plain_labels(*self.text(row)))])
 
     @property
     def _home(self) -> bytes:
@@ -132,12 +161,80 @@ class Store(Database):
         with self.guarded():
             rows = self.database.execute("SELECT row, path, version, content, author FROM pictures")
             known = [Known(row, self.path(key), *rest) for row, key, *rest in rows]
-        if self.about.get("home") != self._home:
+        if not self.is_at_home:
             with self.transaction():
                 self.restate(known)
                 self.note("home", self._home)
             self.read_about()
         return known
+
+    def known_at(self, paths: Iterable[str]) -> list[Known]:
+        """The entries at these paths alone."""
+        statement = "SELECT version, content, author FROM pictures WHERE row = ?"
+        rows = [(row, path) for path in paths if (row := self.row_of(path)) is not None]
+        with self.guarded():
+            return [Known(row, path, *self.query(statement, row)[0]) for row, path in rows]
+
+    @property
+    def is_at_home(self) -> bool:
+        """Whether every stored path is relative to where the index is now."""
+        return self.about.get("home") == self._home
+
+    def stamps(self, rows: Iterable[int]) -> dict[int, int]:
+        statement = "SELECT row, stamp FROM labels WHERE row IN (SELECT value FROM json_each(?))"
+        with self.guarded():
+            return dict(self.query(statement, str(list(rows))))
+
+    def label(self, labelled: Iterable[tuple[int, Labels]]) -> None:
+        with self.transaction():
+            for row, labels in labelled:
+                self._put_labels(row, *_stored(labels))
+
+    def _put_labels(self, row: int, stamp: int, day: int | None, *columns: str) -> None:
+        self.query("INSERT OR REPLACE INTO labels VALUES (?, ?, ?)", row, stamp, day)
+        self.query(
+            f"INSERT OR REPLACE INTO words (rowid, {', '.join(Columns._fields)}) "
+            "VALUES (?, ?, ?, ?, ?)",
+            row,
+            *columns,
+        )
+
+    def _labels_of(self, entry: Entry) -> tuple[Any, ...]:
+        labels = entry.labels
+        if labels is None and (row := self.row_of(entry.path)) is not None:
+            stamp_and_day = self.query("SELECT stamp, day FROM labels WHERE row = ?", row)[0]
+            return *stamp_and_day, *self.query("SELECT * FROM words WHERE rowid = ?", row)[0]
+        return _stored(labels or _plain_labels(entry.path, entry.paragraph, entry.author))
+
+    def rows_with(self, columns: str, words: Iterable[str]) -> np.ndarray:
+        """The rows that have any of these words, as `words_of` gives them, in these columns."""
+        either = " OR ".join(f'"{word}"' for word in words)
+        return self._rows("words WHERE words MATCH ?", f"{{{columns}}} : ({either})")
+
+    def rows_between(self, since: date, until: date) -> np.ndarray:
+        return self._rows("labels WHERE day BETWEEN ? AND ?", since.toordinal(), until.toordinal())
+
+    def rows_in(self, folder: str) -> np.ndarray:
+        """The rows of the pictures in and below an absolute path."""
+        folder = folder.rstrip(os.sep) + os.sep
+        if not self.is_at_home:
+            keys = self.query("SELECT row, path FROM pictures")
+            return np.array([row for row, key in keys if self.path(key).startswith(folder)], int)
+        start = os.fsencode(self.base.key(folder))
+        if start.replace(b"../", b""):
+            return self._rows("pictures WHERE path > ? AND path < ?", start, start[:-1] + b"0")
+        # The index itself is in that folder, so only the paths that climb out of it are outside.
+        return self._rows(
+            "pictures WHERE path NOT BETWEEN ? AND ? AND substr(path, 1, 1) != ? "
+            "AND substr(path, 2, 2) != ?",
+            *(start + b"../", start + b"..0"),  # "0" follows "/"
+            *(b"/", b":/"),  # on another of Windows's drives
+        )
+
+    def _rows(self, source: str, *values: object) -> np.ndarray:
+        """As one string, which is several times quicker than a tuple for each."""
+        ((joined,),) = self.query(f"SELECT group_concat(rowid) FROM {source}", *values)
+        return np.fromstring(joined or "", np.int64, sep=",")
 
     def text(self, row: int) -> tuple[str, str, str]:
         """An entry's path, its paragraph, and who wrote that."""
@@ -160,7 +257,7 @@ class Store(Database):
             ((blob,),) = self.query(f"SELECT {kind} FROM features WHERE row = ?", row)
         return np.frombuffer(blob, "<f2").reshape(-1, width).astype(np.float32)
 
-    def note(self, name: str, value: str | bytes) -> None:
+    def note(self, name: str, value: str | bytes | int) -> None:
         with self.transaction():
             self.query("INSERT OR REPLACE INTO about VALUES (?, ?)", name, value)
         self.about[name] = value
@@ -209,8 +306,10 @@ class Store(Database):
                     file.write(_packed(entry.vector))
                 file.flush()
                 os.fsync(file.fileno())
+            labels = list(map(self._labels_of, entries))
             self._forget(entry.path for entry in entries)
-            for row, entry in zip(rows, entries, strict=True):
+            for row, entry, own in zip(rows, entries, labels, strict=True):
+                self._put_labels(row, *own)
                 self.query("DELETE FROM free WHERE row = ?", row)
                 record = row, os.fsencode(self.base.key(entry.path)), entry.version, entry.content
                 text = entry.paragraph, entry.author
@@ -239,9 +338,22 @@ class Store(Database):
     def _forget(self, paths: Iterable[str]) -> None:
         for path in paths:
             if (row := self.row_of(path)) is not None:
-                self.query("DELETE FROM pictures WHERE row = ?", row)
-                self.query("DELETE FROM features WHERE row = ?", row)
+                for table in ("pictures", "features", "labels", "words"):
+                    self.query(f"DELETE FROM {table} WHERE rowid = ?", row)
                 self.query("INSERT INTO free VALUES (?)", row)
+
+
+def _plain_labels(path: str, paragraph: str, author: str) -> Labels:
+    """For a picture whose collection is not at hand."""
+    day = None
+    with suppress(OSError, OverflowError, ValueError):
+        day = date.fromtimestamp(Path(path).stat().st_mtime)
+    text = Edited(path, (), words=Words(paragraph)) if author == PERSON else None
+    return Labels("/".join(PurePath(path).parts[-2:]), day, text)
+
+
+def _stored(labels: Labels) -> tuple[Any, ...]:
+    return labels.stamp, labels.day and labels.day.toordinal(), *labels.columns()
 
 
 def _packed(array: np.ndarray) -> bytes:

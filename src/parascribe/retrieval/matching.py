@@ -1,0 +1,92 @@
+"""What the words of a query add to each picture's score.
+
+Likeness is between about 0 and 0.3. A name or a year, and having all of the query's words, each
+add more than that, so those pictures come first, and likeness orders them among themselves.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from parascribe.data.text import GRAMMAR_WORDS, split_sentences
+from parascribe.retrieval.words import words_of
+
+NAME = 1.0  # half of it for any name, and the other half shared by the pictures that have it
+ALL_WORDS = 0.4
+SOME_WORDS = 0.03  # times the square of their share, in which rare words count for more
+NAME_IN_PARAGRAPH = 0.03  # there a name is one detail among many
+FEW_WORDS = 8  # so few are no paragraph, whatever stops are among them
+_FILLERS = GRAMMAR_WORDS | {"s", "photo", "photos", "picture", "pictures", "my", "our"}
+_ENDINGS = ("", "s"), ("y", "ies"), *((end, f"{end}es") for end in ("s", "x", "ch", "sh"))
+
+Lookup = Callable[[str, list[str]], np.ndarray]  # the rows that have any word in these columns
+
+
+@dataclass(frozen=True)
+class Matches:
+    bonus: np.ndarray  # (rows,)
+    is_sure: np.ndarray  # (rows,) the words alone make it a real match
+
+
+def match_words(query: str, rows_with: Lookup, rows: int) -> Matches:
+    sentences = [list(words_of(sentence, singly=False)) for sentence in split_sentences(query)]
+    every = dict.fromkeys(word.text for sentence in sentences for word in sentence)
+    terms = [term for term in every if term not in _FILLERS] or list(every)
+    # Neither a sentence's first capital nor shouting marks a name.
+    marked = {
+        word.text
+        for sentence in sentences * (query.lower() != query != query.upper())
+        for word in sentence[1:]
+        if word.may_be_name
+    }
+    count, share, named = np.zeros((3, rows), np.float32)
+    total = 0.0
+    for term in terms:
+        having = rows_with("person found", _forms(term))
+        count[having] += 1
+        guessed = rows_with("guessed", _forms(term))
+        rarity = np.log1p(rows / max(1, len(having), len(guessed)))
+        before = share[having]
+        share[guessed] += rarity
+        share[having] = before + rarity  # once, if it is in both
+        total += rarity
+        if len(having) and (column := _column_as_name(term, term in marked)):
+            bearers = rows_with(column, [term])
+            named[bearers] += (1 + 1 / max(1, len(bearers))) / 2
+
+    has_all = count >= max(1, len(terms))
+    bonus = SOME_WORDS * (share / (total or 1)) ** 2 + np.float32(ALL_WORDS) * has_all
+    if len(sentences) > 1 and len(terms) > FEW_WORDS:
+        return Matches(bonus + NAME_IN_PARAGRAPH * np.minimum(named, 1), has_all)
+    return Matches(bonus + NAME * named, has_all | (named > 0))
+
+
+def _column_as_name(term: str, is_marked: bool) -> str | None:
+    """Where in a person's text the term counts as a name or a year. None if nowhere."""
+    if term.isdigit():
+        return "person" if len(term) > 2 else None
+    if not _common_words().isdisjoint(_forms(term)):
+        return "capitals" if is_marked else None  # Mr Brown
+    return "person" if is_marked else "capitals"
+
+
+def _forms(term: str) -> list[str]:
+    """With and without an English plural's ending."""
+    if len(term) < 3 or not (term.isascii() and term.isalpha()):
+        return [term]
+    forms = [term, f"{term}s"]
+    for singular, plural in _ENDINGS:
+        if singular and term.endswith(singular):
+            forms.append(term.removesuffix(singular) + plural)
+        if term.endswith(plural) and len(stem := term.removesuffix(plural) + singular) > 2:
+            forms.append(stem)
+    return forms
+
+
+@cache
+def _common_words() -> frozenset[str]:
+    """Everyday English: the words that the training text in data/ writes in lower case."""
+    return frozenset(Path(__file__).with_name("common_words.txt").read_text("utf-8").split())
