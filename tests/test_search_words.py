@@ -191,6 +191,7 @@ def test_a_saved_correction_is_found_at_once_and_costs_one_entry(copied, monkeyp
 
 
 def test_words_and_days_follow_the_disk(copied):
+    parascribe.index(copied / "archive", copied / "index")
     home = copied / "archive/home"
     (home / "OldMill.png").rename(home / "NewForge.png")
     (home / "d.txt").unlink()
@@ -210,10 +211,12 @@ def test_an_empty_index_takes_every_filter(tmp_path):
         assert index.search("Anna", 5, "text", tmp_path, date.min, date.max) == []
 
 
-@pytest.mark.parametrize("name", ["stored-v2-archive", "stored-v3-archive", "stored-v4-archive"])
+@pytest.mark.parametrize("name", ["stored-v2-archive", "stored-v3-archive", "stored-index-3"])
 def test_a_stored_index_has_words_before_and_after_its_next_update(name, tmp_path, monkeypatch):
     for part in ("stored-v1/encoder", "stored-v2/run"):
         shutil.copytree(FIXTURES / part, tmp_path / Path(part).name)
+    if name == "stored-index-3":  # it holds the index alone
+        shutil.copytree(FIXTURES / "stored-v3-archive/archive", tmp_path / "archive")
     monkeypatch.chdir(shutil.copytree(FIXTURES / name, tmp_path, dirs_exist_ok=True))
     before = Path("archive.index/index.sqlite").read_bytes()
     with Index("archive.index", "run", precision="fp32") as index:
@@ -244,11 +247,13 @@ def test_a_long_query_costs_few_passes(index, query, monkeypatch):
 
 
 def test_a_long_paragraph_loses_no_sentence_and_a_longer_one_keeps_its_ends():
-    sentences = [f"There is a large thing of kind {number} here." for number in range(400)]
+    sentences = [f"There is a large thing of kind {number} here." for number in range(400)] + [
+        "The end."
+    ]
     assert parts_of(" ".join(sentences[:7])) == sentences[:7]
     assert " ".join(parts_of(paragraph := " ".join(sentences[:40]))) == paragraph
     parts = parts_of(" ".join(sentences))
-    assert parts[0].startswith(sentences[0]) and parts[-1].endswith("399 here.")
+    assert parts[0].startswith(sentences[0]) and parts[-1].endswith("end.")
 
 
 def test_absent_things_and_nonsense_are_weak(run, tmp_path):

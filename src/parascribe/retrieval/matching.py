@@ -1,6 +1,6 @@
 """What the words of a query add to each picture's score.
 
-Likeness is between about 0 and 0.3. A name or a year, and having all of the query's words, each
+Likeness is below 1, and with SigLIP below 0.3. A name or a year, and all of the query's words, each
 add more than that, so those pictures come first, and likeness orders them among themselves.
 """
 
@@ -14,8 +14,8 @@ import numpy as np
 from parascribe.data.text import GRAMMAR_WORDS, split_sentences
 from parascribe.retrieval.words import words_of
 
-NAME = 1.0  # half of it for any name, and the other half shared by the pictures that have it
-ALL_WORDS = 0.4
+NAME = 3.0  # half of it for any name, and the other half shared by the pictures that have it
+ALL_WORDS = 1.0
 SOME_WORDS = 0.03  # times the square of their share, in which rare words count for more
 NAME_IN_PARAGRAPH = 0.03  # there a name is one detail among many
 FEW_WORDS = 8  # so few are no paragraph, whatever stops are among them
@@ -58,7 +58,7 @@ def match_words(query: str, rows_with: Lookup, rows: int) -> Matches:
             named[bearers] += (1 + 1 / max(1, len(bearers))) / 2
 
     has_all = count >= max(1, len(terms))
-    bonus = SOME_WORDS * (share / (total or 1)) ** 2 + np.float32(ALL_WORDS) * has_all
+    bonus = SOME_WORDS * (share / (total or 1)) ** 2 + ALL_WORDS * has_all
     if len(sentences) > 1 and len(terms) > FEW_WORDS:
         return Matches(bonus + NAME_IN_PARAGRAPH * np.minimum(named, 1), has_all)
     return Matches(bonus + NAME * named, has_all | (named > 0))
