@@ -112,7 +112,9 @@ def test_words_put_their_picture_first(index, query, stem):
     assert stems([first]) == [stem] and first.score > second.score and stem in matched(index, query)
 
 
-@pytest.mark.parametrize("query", ["Red bus", "a dog beside a kiln", "a brown dog", "png", "above0", "kiosk", "sign"])
+@pytest.mark.parametrize(
+    "query", ["Red bus", "a dog beside a kiln", "a brown dog", "png", "above0", "kiosk", "sign"]
+)
 def test_everyday_words_a_models_guesses_and_outer_folders_vouch_for_nothing(index, query):
     assert matched(index, query) == set()
 
@@ -194,7 +196,7 @@ def test_words_and_days_follow_the_disk(copied):
     parascribe.index(copied / "archive", copied / "index")
     home = copied / "archive/home"
     (home / "OldMill.png").rename(home / "NewForge.png")
-    (home / "d.txt").unlink()
+    (home / "d.txt").write_text("Our trip.")
     set_day(home / "d.png", 1999, 1, 1)
     shutil.rmtree(copied / "archive/trips/rome")
     parascribe.index(copied / "archive", copied / "index")
