@@ -22,14 +22,16 @@ PHOTOS, REQUESTS, CLIENTS = 250, 1000, 16
 
 def main(folder: str) -> None:
     photos = [Path(path).read_bytes() for path in list(Walk().pictures([folder]))[:PHOTOS]]
-    model = parascribe.load()
+    model = parascribe.load("bundled")
     model.describe(photos[0])
     started = time.perf_counter()
     expected = [result.paragraph for result in model.describe_many(photos)]
     batch_rate = len(photos) / (time.perf_counter() - started)
 
     with subprocess.Popen(
-        [*PARASCRIBE, "serve", "--port", "0"], stderr=subprocess.PIPE, text=True
+        [*PARASCRIBE, "serve", "--model", "bundled", "--port", "0"],
+        stderr=subprocess.PIPE,
+        text=True,
     ) as server:
         address = re.search(r"http://\S+", server.stderr.readline())[0] + "api/describe"
 
@@ -41,6 +43,7 @@ def main(folder: str) -> None:
                 return None
 
         try:
+            ask(0)  # the server listens before its model has loaded
             started = time.perf_counter()
             with ThreadPoolExecutor(CLIENTS) as pool:
                 answers = list(pool.map(ask, range(REQUESTS)))

@@ -8,7 +8,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from serving import DOUBTED, TOKEN, Served, eventually, proxy_for, stand_in_for_search
+from servers import DOUBTED, TOKEN, Served, eventually, proxy_for, stand_in_for_search
 from stand_ins import numbered, save
 
 playwright = pytest.importorskip("playwright.sync_api", reason="needs playwright")
@@ -95,11 +95,12 @@ def test_reviewing_by_keyboard_alone(page, folder):
         expect(page.locator("mark")).to_have_count(marks)
     page.keyboard.press("e")
     page.keyboard.press("Control+Home")
-    page.keyboard.type("Our dud. ")
-    expect(page.get_by_label("Alt text", exact=True)).to_have_value("Our dud.")
+    page.keyboard.type("Dr. Dud. ")
+    expect(page.get_by_label("Alt text", exact=True)).to_have_value("Dr. Dud.")
     page.keyboard.press("Control+Enter")
     look_at(page, "<b>.png")
-    assert (folder / "c.txt").read_text() == "Our dud. Picture 3. It is plain.\n"
+    assert (folder / "c.txt").read_text() == "Dr. Dud. Picture 3. It is plain.\n"
+    assert not list(folder.glob("*.xmp"))
     page.keyboard.press("u")
     expect(page.locator("mark")).to_have_text(DOUBTED)
     assert not (folder / "c.txt").exists()
@@ -108,7 +109,7 @@ def test_reviewing_by_keyboard_alone(page, folder):
     page.keyboard.press("+")
     expect(page.locator(".stage.zoomed")).to_be_visible()
     page.keyboard.press("Escape")
-    expect(page.get_by_role("link", name="c.png Doubtful Unsaved Our dud.")).to_be_focused()
+    expect(page.get_by_role("link", name="c.png Doubtful Unsaved Dr. Dud.")).to_be_focused()
 
 
 def test_every_view_has_an_address_and_a_filtered_list_keeps_still(page):

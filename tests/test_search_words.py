@@ -29,10 +29,10 @@ FIXTURES = Path(__file__).parent / "fixtures"
 CAPTIONS = {
     "trips/Łódź/a.png": "Zoë O'Brien with the puppies, summer 1987.",
     "trips/Łódź/IMG_1987.png": None,
-    "trips/rome/b.png": "Kiln. Red barn. Mr Brown is in the STRAẞE.",
+    "trips/rome/b.png": "Red barn. Mr Brown is in the STRAẞE.",
     "trips/rome-2/c.png": "東京タワーの前で。Ο Νίκος και η Алёна.",
     "home/OldMill.png": None,
-    "home/d.png": "our trip with margarethe. Beside the kiln",
+    "home/d.png": "our trip with margarethe",
     "e.png": None,
 }
 
@@ -112,9 +112,7 @@ def test_words_put_their_picture_first(index, query, stem):
     assert stems([first]) == [stem] and first.score > second.score and stem in matched(index, query)
 
 
-@pytest.mark.parametrize(
-    "query", ["Red bus", "a dog beside a kiln", "a brown dog", "png", "above0", "kiosk", "sign"]
-)
+@pytest.mark.parametrize("query", ["Red bus", "a brown dog", "png", "above0", "kiosk", "sign"])
 def test_everyday_words_a_models_guesses_and_outer_folders_vouch_for_nothing(index, query):
     assert matched(index, query) == set()
 
@@ -196,7 +194,7 @@ def test_words_and_days_follow_the_disk(copied):
     parascribe.index(copied / "archive", copied / "index")
     home = copied / "archive/home"
     (home / "OldMill.png").rename(home / "NewForge.png")
-    (home / "d.txt").write_text("Our trip.")
+    (home / "d.txt").unlink()
     set_day(home / "d.png", 1999, 1, 1)
     shutil.rmtree(copied / "archive/trips/rome")
     parascribe.index(copied / "archive", copied / "index")

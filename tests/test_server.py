@@ -12,7 +12,7 @@ import httpx
 import pytest
 from fastapi.testclient import TestClient
 from PIL import Image
-from serving import TOKEN, Drafter, Served, app_for, eventually, stand_in_for_search
+from servers import TOKEN, Drafter, Served, app_for, eventually, stand_in_for_search
 from stand_ins import numbered, save
 from toys import COLOURS, picture_of
 

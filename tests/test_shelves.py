@@ -11,7 +11,7 @@ from datetime import datetime
 import pytest
 from fastapi.testclient import TestClient
 from PIL import Image
-from serving import Drafter, app_for, eventually, stand_in_for_search
+from servers import Drafter, app_for, eventually, stand_in_for_search
 from stand_ins import indexed, save
 
 from parascribe import Description, ParascribeError, Sentence
@@ -135,8 +135,9 @@ def test_a_save_reaches_sidecars_and_search_and_is_undone_after_a_restart(serve,
     found = shelf.listing(q="Ida")
     assert found["ids"] == [edited["id"], *found["weak"]]
 
-    shelf = serve().settle()
-    assert shelf.read("b.png") == edited and edited["can_undo"]
+    shelf = serve()
+    assert shelf.save(accepted, **edit).json() == edited and edited["can_undo"]
+    shelf.settle()
     assert shelf.undo(edited).json() == accepted and beside(tmp_path) == first
     assert shelf.undo(accepted).json() == draft and not beside(tmp_path)
     assert shelf.listing(q="Picture 2")["ids"][0] == draft["id"]

@@ -22,12 +22,14 @@ _STYLE = """
 dl { display: flex; flex-wrap: wrap; gap: .4rem 1.2rem; margin: 0; }
 dt, h3, small { color: var(--soft); font-size: .8rem; font-weight: 400; margin: 0; }
 dd { margin: 0; font-weight: 600; font-variant-numeric: tabular-nums; }
-main > dl div { background: var(--panel); padding: .6rem 1rem; border-radius: .5rem; }
-main > dl { gap: .5rem; } main > dl dd { font-size: 1.3rem; } dd small { display: block; }
+main > dl div { background: var(--panel); padding: .6rem .7rem; border-radius: .5rem; }
+main > dl { display: grid; gap: .5rem; grid-template-columns: repeat(auto-fit, minmax(6rem, 1fr)); }
+main > dl dd { font-size: 1.3rem; } dd small { display: block; }
 .note { border-left: 3px solid #c98a00; background: var(--panel); padding: .5rem .8rem; }
 form { position: sticky; top: 0; display: flex; flex-wrap: wrap; gap: .5rem 1rem;
   align-items: center; padding: .6rem 0; background: inherit; } main { background: inherit; }
-input, select { font: inherit; padding: .3rem .5rem; max-width: 100%; }
+input, select { font: inherit; padding: .3rem .5rem; max-width: 100%; color: inherit;
+  border: 1px solid var(--soft); border-radius: .5rem; background: var(--panel); }
 article { display: grid; gap: .6rem 1.5rem; padding: 1rem 0; border-top: 1px solid var(--line);
   content-visibility: auto; contain-intrinsic-size: auto 20rem; }
 article[hidden] { display: none; } article h2 { margin: 0 0 .4rem; }

@@ -1,8 +1,8 @@
 """Pictures and queries as vectors in SigLIP's space. It needs no captioner.
 
-A query is read sentence by sentence, and once as a whole, as far as the encoder reads. A picture
-that is near to every sentence (a hub) is marked down. The best candidates then gain from each
-sentence's best-matching region.
+A query is read sentence by sentence, and once as a whole, as far as
+the encoder reads. A picture that is near to every sentence (a hub) is marked down. The best
+candidates then gain from each sentence's best-matching region.
 """
 
 import textwrap

@@ -338,8 +338,8 @@ class Indexer:
             texts = list(map(_text_of, regions))
             made = self.maker.make(list(regions.values()), [text for _, text in texts])
             for found, (author, _), parts in zip(regions, texts, made, strict=True):
-                entry = Entry(found.path, found.version, found.picture, author, *parts)
-                yield replace(entry, labels=_labels_of(found))
+                ids = found.path, found.version, found.picture
+                yield Entry(*ids, author, *parts, _labels_of(found))
 
     def _copied(self, pictures: Sequence[Found], indexed: dict[str, str]) -> Iterator[Entry]:
         width = read_json(self.model / SETTINGS)["feature_width"] if pictures else 0

@@ -53,8 +53,9 @@ def match_words(query: str, rows_with: Lookup, rows: int) -> Matches:
         share[guessed] += rarity
         share[having] = before + rarity  # once, if it is in both
         total += rarity
-        if len(having) and len(bearers := _bearers(term, term in marked, rows_with)):
-            named[bearers] += (1 + 1 / len(bearers)) / 2
+        if len(having) and (column := _column_as_name(term, term in marked)):
+            bearers = rows_with(column, [term])
+            named[bearers] += (1 + 1 / max(1, len(bearers))) / 2
 
     has_all = count >= max(1, len(terms))
     bonus = SOME_WORDS * (share / (total or 1)) ** 2 + ALL_WORDS * has_all
@@ -63,16 +64,13 @@ def match_words(query: str, rows_with: Lookup, rows: int) -> Matches:
     return Matches(bonus + NAME * named, has_all | (named > 0))
 
 
-def _bearers(term: str, is_marked: bool, rows_with: Lookup) -> np.ndarray:
-    """The rows where a person wrote the term as a name or a year."""
-    nowhere = np.zeros(0, int)
+def _column_as_name(term: str, is_marked: bool) -> str | None:
+    """Where in a person's text the term counts as a name or a year. None if nowhere."""
     if term.isdigit():
-        return rows_with("person", [term]) if len(term) > 2 else nowhere
+        return "person" if len(term) > 2 else None
     if not _common_words().isdisjoint(_forms(term)):
-        return rows_with("capitals", [term]) if is_marked else nowhere  # Mr Brown
-    anyhow = rows_with("person", [term])
-    # A word that is mostly in lower case has its capital only from opening a sentence.
-    return anyhow if is_marked or 2 * len(rows_with("capitals", [term])) > len(anyhow) else nowhere
+        return "capitals" if is_marked else None  # Mr Brown
+    return "person" if is_marked else "capitals"
 
 
 def _forms(term: str) -> list[str]:
@@ -90,5 +88,5 @@ def _forms(term: str) -> list[str]:
 
 @cache
 def _common_words() -> frozenset[str]:
-    """Everyday English: mostly the words that the models' training text writes in lower case."""
+    """Everyday English: the words that the training text in data/ writes in lower case."""
     return frozenset(Path(__file__).with_name("common_words.txt").read_text("utf-8").split())

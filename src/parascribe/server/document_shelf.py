@@ -29,8 +29,9 @@ _STATES: dict[str, State] = {"missing": "empty", "review": "doubtful", "edited":
 
 class DocumentShelf(Shelf):
     def __init__(self, path: Path, root: Path | None = None, exclude: Sequence[str] = ()) -> None:
+        super().__init__()
         self.path, self._root, self._exclude = path, root, exclude
-        self.is_listed, self._lock = threading.Event(), threading.Lock()
+        self._lock = threading.Lock()
         self.notes: list[str] = []
         self._proposals: dict[str, Proposal] = {}
         # For each save: the proposal and the document before it, and the document's hash after.

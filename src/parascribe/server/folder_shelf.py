@@ -38,6 +38,7 @@ class FolderShelf(Shelf):
     """Reads and writes only files that really lie in the folder, wherever a link may lead."""
 
     def __init__(self, folder: Path, exclude: Sequence[str] = ()) -> None:
+        super().__init__()
         if not folder.is_dir():
             raise ParascribeError(f"{folder}: no such folder")
         self._photos, self._lock, self._exclude = Collection(folder), threading.RLock(), exclude
@@ -315,6 +316,7 @@ class FolderShelf(Shelf):
             self._rows = {row.id: row for row in rows}
             for id in list(self._edited):
                 self._restate(self._photos.catalog.record(id))
+        self.is_listed.set()
 
 
 def _in_natural_order(name: str) -> str:

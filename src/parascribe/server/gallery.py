@@ -30,6 +30,11 @@ _READ_ONLY = "to edit this text, serve the folder that the picture is in"
 
 class Gallery(Shelf):
     def __init__(self, folder: FolderShelf | None, index: LiveIndex) -> None:
+        super().__init__()
+        if folder:
+            self.is_listed = folder.is_listed
+        else:
+            self.is_listed.set()
         self._folder, self._index = folder, index
         # One that the user named may also hold pictures from outside the folder.
         self._is_own_index = folder is not None and folder.own_index == index.path
@@ -50,10 +55,9 @@ class Gallery(Shelf):
             row = self._folder.row_at(hit.image) if self._folder else None
             if row is None and not self._is_own_index:
                 row = Row(_ELSEWHERE + readable(hit.image), "", _state(hit.image, hit.author))
-            is_weak = getattr(hit, "weak", False)
-            if row and not (is_weak and len(weak) == WEAK_HITS):
+            if row and not (hit.weak and len(weak) == WEAK_HITS):
                 rows.append(row)
-                weak += [row.id] * is_weak
+                weak += [row.id] * hit.weak
         found = listed(sorted(rows, key=lambda row: row.id in weak), wanted)
         found.weak = [id for id in weak if id in found.ids]
         return found

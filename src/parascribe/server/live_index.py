@@ -92,13 +92,13 @@ class LiveIndex:
     ) -> list["Hit"]:
         with suppress(ParascribeError):  # the background work reports it
             self.flush()
-        filters = {"folder": folder, "since": since, "until": until}
-        given: dict[str, Any] = {name: value for name, value in filters.items() if value}
         if self._folder and not (self.path / DATABASE).exists():
             return []
         # On one thread, since torch is slower for each that has used it.
         return self._searcher.submit(
-            lambda: self._opened().search(query, top, method, **given)
+            lambda: self._opened().search(
+                query, top, method, folder=folder, since=since, until=until
+            )
         ).result()
 
     def warm_up(self) -> None:

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Body, Query, Response
+from fastapi import APIRouter, Body, Depends, HTTPException, Query, Response
 from starlette.concurrency import run_in_threadpool
 
 from parascribe.core.files import digest
@@ -18,7 +18,12 @@ class _WishesFor(Wishes):
 
 
 def shelf_routes(name: str, shelf: Shelf, batcher: Batcher) -> APIRouter:
-    routes = APIRouter(prefix=f"/api/{name}")
+    def wait_for_ids() -> None:
+        """A save that has waited for a restart must not be told that there is no such picture."""
+        if not shelf.is_listed.wait(5):
+            raise HTTPException(503, "the server is still reading the folder")
+
+    routes = APIRouter(prefix=f"/api/{name}", dependencies=[Depends(wait_for_ids)])
 
     @routes.post("/list")
     def listing(wanted: Filter) -> Response:

@@ -1,6 +1,7 @@
 """What the page browses and edits: a folder's pictures, or the pictures in documents."""
 
 import os
+import threading
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -89,7 +90,9 @@ class Changed(Exception):
 
 
 class Shelf(ABC):
-    revision = 0  # rises with every change
+    def __init__(self) -> None:
+        self.revision = 0  # rises with every change
+        self.is_listed = threading.Event()  # until then, it does not know its own ids
 
     @abstractmethod
     def rows(self) -> list[Row]:

@@ -44,6 +44,8 @@ export const number = count => count.toLocaleString("en");
 export const counted = (count, noun, nouns = `${noun}s`) => `${number(count)} ${count === 1 ? noun : nouns}`;
 export const sentence = text => text.replace(/^[a-z](?![^ ]*[./\\:])/, first => first.toUpperCase()).replace(/([^.])$/, "$1.");
 export const baseName = name => name.slice(name.lastIndexOf("/") + 1);
+/** Only to show it: the server decides where the first sentence ends when the text is saved. */
+export const firstSentence = text => text.trim().match(/^.*?(?:(?<!\b(?:[A-Z]|Mrs?|Ms|Dr|St|Mt|ca?))[.!?]["”]?(?=\s)|。|$)/s)[0];
 export const STATES = { empty: "No text", draft: "Draft", doubtful: "Doubtful", reviewed: "Reviewed", missing: "File missing" };
 
 const ICONS = {
@@ -67,4 +69,4 @@ const ICONS = {
 
 export const Icon = ({ name }) => html`<svg class="icon" viewBox="0 0 24 24" aria-hidden="true"><path d=${ICONS[name]} /></svg>`;
 export const Badge = ({ state }) => html`<span class="badge ${state}"><${Icon} name=${state} />${STATES[state]}</span>`;
-export const Key = ({ children }) => html`<kbd aria-hidden="true">${children}</kbd>`;
+export const Key = ({ children }) => html`<kbd aria-hidden="true" data-key=${children} />`;

@@ -1,6 +1,6 @@
 // Pictures that were dropped on the page. They stay in this browser: the server keeps none.
 
-import { STATES, store } from "../ui.js";
+import { firstSentence, STATES, store } from "../ui.js";
 import { ask, Refusal } from "./api.js";
 import { heartbeat } from "./status.js";
 
@@ -124,7 +124,7 @@ export const dropped = {
   draft: describe,
 
   save: (id, { paragraph, alt_text, keywords }, version) => update(id, record => {
-    const own = { paragraph, alt_text, keywords };
+    const own = { paragraph, alt_text: alt_text.trim() || firstSentence(paragraph), keywords };
     if (itemOf(record).version === JSON.stringify(own)) return;
     checkVersion(record, version);
     record.saves.push(own);

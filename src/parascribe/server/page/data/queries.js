@@ -1,6 +1,6 @@
 // Answers that views keep up to date as their source changes.
 
-import { useEffect, useMemo, useRef, useState } from "../ui.js";
+import { useEffect, useRef, useState } from "../ui.js";
 import { link } from "./status.js";
 import { saved } from "./typing.js";
 
@@ -59,28 +59,37 @@ export function useFolders(source) {
   return useLive(source, source.name, source.folders, 5000).answer ?? [];
 }
 
-const PAGE = 60;
+const PAGE = 60, MOST_KNOWN = 5000;
+const known = new Map(); // items as they were last seen, to show at once; null if one is gone
+const keyOf = (source, id) => `${source.name} ${source.place} ${id}`;
+saved.follow(({ source, item }) => known.set(keyOf(source, item.id), item));
 
-/** The items from `first` to `last` of a list, by id. They are asked for in whole pages. */
+export async function glance(source, ids) {
+  const items = await source.items(ids);
+  if (known.size > MOST_KNOWN) known.clear();
+  for (const id of ids) known.set(keyOf(source, id), null);
+  for (const item of items) known.set(keyOf(source, item.id), item);
+  return items;
+}
+
+/** Gives the item for an id from `first` to `last` of a list. They are asked for in whole pages. */
 export function useItems(source, ids, first, last) {
-  const known = useMemo(() => new Map(), [source]);
   const wanted = ids.slice(first - first % PAGE, last - last % PAGE + PAGE);
   useLive(source, JSON.stringify(wanted), async signal => {
     await new Promise(resolve => setTimeout(resolve, known.size && 30)); // not each page that flies by
-    if (signal.aborted) return;
-    const items = await source.items(wanted);
-    if (known.size > 5000) known.clear();
-    for (const id of wanted) known.set(id, null); // unless it is among the items, it is gone
-    for (const item of items) known.set(item.id, item);
+    if (!signal.aborted) await glance(source, wanted);
   });
-  return known;
+  return id => known.get(keyOf(source, id));
 }
 
 export function useItem(source, id) {
-  const { answer, problem, at = 0 } = useLive(source, `${source.name} ${id}`, () => source.read(id));
+  const key = keyOf(source, id), { answer, problem, at = 0 } = useLive(source, key, () => source.read(id));
   const [own, setOwn] = useState(null);
   useEffect(() => saved.follow(last => {
     if (last.source === source && last.item.id === id) setOwn({ item: last.item, at: performance.now() });
-  }), [source, id]);
-  return { item: own?.item.id === id && own.at > at ? own.item : answer, problem };
+  }), [key]);
+  if (problem?.status === 404) return { problem };
+  const item = own?.item.id === id && own.at > at ? own.item : answer ?? known.get(key);
+  if (item) known.set(key, item);
+  return { item, problem };
 }

@@ -18,7 +18,7 @@ export function App() {
   if (!server) return html`<main class="blank"><p role="status">${problem ? sentence(problem) : "Opening…"}</p></main>`;
   const tabs = [
     server.search && ["collection", server.folder ? "Collection" : "Search", server.pictures],
-    server.documents && ["documents", "Documents", server.in_documents],
+    (server.documents || (here.view === "documents" && server.is_scanning)) && ["documents", "Documents", server.in_documents],
     ["dropped", "Dropped", dropped],
   ].filter(Boolean);
   const [view, title] = tabs.find(([name]) => name === here.view) ?? tabs.find(([name, , count]) => name !== "dropped" && count) ?? tabs[0];
@@ -35,7 +35,7 @@ export function App() {
       <${Help} />
     </header>
     <${Activity} server=${server} isQuiet=${Boolean(here.id)} />
-    <${Browse} key=${view + server.place} source=${sources[view]} here=${{ ...here, view }} server=${server} title=${title} />
+    <${Browse} key=${view + server.place} source=${sources[view]} here=${view === here.view ? here : { view }} server=${server} title=${title} />
     <${DropTarget} />`;
 }
 

@@ -1,10 +1,10 @@
 // One picture beside its text, with the way to the others in the list.
 
 import { loadImage, SIZES } from "../data/images.js";
-import { useItem } from "../data/queries.js";
+import { glance, useItem } from "../data/queries.js";
 import { address, go } from "../data/route.js";
 import { discard, entryFor } from "../data/typing.js";
-import { baseName, hasModifier, html, Icon, isTyping, number, sentence, useEffect, useEvent, useLayoutEffect, useRef } from "../ui.js";
+import { baseName, hasModifier, html, Icon, isTyping, number, sentence, STATES, useEffect, useEvent, useLayoutEffect, useRef } from "../ui.js";
 import { Panel } from "./panel.js";
 import { Viewer } from "./viewer.js";
 
@@ -16,11 +16,12 @@ export function Editor({ source, here, ids, counts }) {
 
   useLayoutEffect(() => {
     scrollTo(0, 0);
-    main.current.focus({ preventScroll: true });
+    // On the way by Enter on "Next picture", another Enter must not accept a draft.
+    if (!document.activeElement?.matches(".steps button:enabled:focus-visible")) main.current.focus({ preventScroll: true });
   }, [id]);
   useLayoutEffect(() => { if (item) document.title = `${baseName(item.name)} – parascribe`; }, [item?.name]);
   useEffect(() => {
-    if (next) source.items([next]).then(([coming]) => loadImage(source, coming, SIZES.large)).catch(() => {});
+    if (next) glance(source, [next]).then(([coming]) => loadImage(source, coming, SIZES.large)).catch(() => {});
   }, [next]);
   useEvent(document, "keydown", event => {
     if (hasModifier(event) || event.isComposing) return;
@@ -43,6 +44,7 @@ export function Editor({ source, here, ids, counts }) {
         <span class="place">${place >= 0 && `${number(place + 1)} of ${number(ids.length)}`}</span>
         ${step(next, "right", "Next picture")}
       </nav>
+      <p class="unseen" role="status">${item && `${baseName(item.name)}, ${STATES[item.state]}. ${item.paragraph || item.alt_text}`}</p>
       ${item && html`
         <${Viewer} key="viewer ${id}" source=${source} item=${item} onSeen=${() => { seen.current = { id, at: performance.now() }; }} />
         <${Panel} key="panel ${id}" source=${source} item=${item} here=${here} goOn=${() => open(next ?? "")}

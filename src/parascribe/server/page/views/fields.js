@@ -61,8 +61,14 @@ export function Paragraph({ value, doubts, drop, ...rest }) {
     </div>`;
 }
 
-export function AltText({ value, ...rest }) {
-  const length = [...value].length;
+/** `implied` stands in for an empty one, except while a person has just emptied it. */
+export function AltText({ value: own, implied, onInput, ...rest }) {
+  const [isEmptied, setEmptied] = useState(false);
+  const value = own || (isEmptied ? "" : implied), length = [...value].length;
+  function typed(text) {
+    setEmptied(!text);
+    onInput(text);
+  }
   return html`
     <div class="field">
       <div class="label">
@@ -70,7 +76,7 @@ export function AltText({ value, ...rest }) {
         ${length > 0.8 * ALT_TEXT_CHARACTERS && html`<small class=${length > ALT_TEXT_CHARACTERS ? "bad" : ""}>${length} of ${ALT_TEXT_CHARACTERS}</small>`}
         <${Copy} text=${value} what="alt text" />
       </div>
-      <${Area} id="alt" value=${value} ...${rest} />
+      <${Area} id="alt" value=${value} onInput=${typed} onBlur=${() => setEmptied(false)} ...${rest} />
     </div>`;
 }
 

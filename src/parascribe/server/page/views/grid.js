@@ -25,7 +25,7 @@ export function Grid({ source, here, ids, weak, selected, setSelected, start }) 
   const { columns, tile, row } = layoutFor(view.width, ids.length), active = Math.min(cursor, ids.length - 1);
   const firstRow = Math.max(0, Math.floor(view.top / row) - 1), rows = Math.ceil(innerHeight / row) + 3;
   const first = Math.min(firstRow * columns, ids.length - 1), last = Math.min(ids.length, first + rows * columns) - 1;
-  const items = useItems(source, ids, first, last);
+  const itemOf = useItems(source, ids, first, last);
 
   function measure() {
     const { width, top } = list.current.getBoundingClientRect();
@@ -77,7 +77,7 @@ export function Grid({ source, here, ids, weak, selected, setSelected, start }) 
         <li key=${ids[index]} class="tile ${selected.has(ids[index]) ? "selected" : ""}" aria-posinset=${index + 1} aria-setsize=${ids.length}
           style=${{ width: tile, height: row - GAP, left: index % columns * (tile + GAP), top: Math.floor(index / columns) * row }}
           onfocusin=${() => setCursor(index)}>
-          <${Tile} source=${source} id=${ids[index]} item=${items.get(ids[index])} href=${address({ ...here, id: ids[index] })}
+          <${Tile} source=${source} id=${ids[index]} item=${itemOf(ids[index])} href=${address({ ...here, id: ids[index] })}
             isActive=${index === active} isWeak=${weak.has(ids[index])} isSelected=${selected.has(ids[index])}
             toggle=${event => toggle(index, event.shiftKey)} />
         </li>`)}

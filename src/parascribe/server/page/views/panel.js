@@ -3,7 +3,7 @@
 import { go } from "../data/route.js";
 import { watchServer } from "../data/status.js";
 import { discard, entryFor, fieldsOf, isKept, isSaving, save, saved, type, typing } from "../data/typing.js";
-import { Badge, baseName, hasModifier, html, isTyping, Key, sentence, store, useEvent, useLayoutEffect, useRef, useState, useStore } from "../ui.js";
+import { Badge, baseName, firstSentence, hasModifier, html, isTyping, Key, sentence, store, useEvent, useLayoutEffect, useRef, useState, useStore } from "../ui.js";
 import { AltText, Keywords, Paragraph } from "./fields.js";
 import { Rewrite } from "./rewrite.js";
 
@@ -15,8 +15,8 @@ saved.follow(({ source, item, isUndo }) => {
   if (item.can_undo && !isUndo) saves.set([...others.slice(-100), { source, item }]);
 });
 
-const segmenter = new Intl.Segmenter("en", { granularity: "sentence" });
-const firstSentence = text => segmenter.segment(text.trim()).containing(0)?.segment.trim() ?? "";
+/** Whether the alt text is merely how the paragraph begins. If it is empty, the server makes it so. */
+const follows = (alt, paragraph) => !alt || (/[.!?…。]$/.test(alt) && paragraph.startsWith(alt.replace(/…$/, "")));
 
 export function Panel({ source, item, here, goOn, seenFor }) {
   useStore(typing);
@@ -27,14 +27,12 @@ export function Panel({ source, item, here, goOn, seenFor }) {
   const lastSave = useStore(saves).findLast(each => each.source === source), lastUndo = useStore(undone);
   const doubts = [...entry?.doubts ?? [], ...item.sentences].filter((doubt, place, all) =>
     doubt.doubtful && fields.paragraph.includes(doubt.text) && all.findIndex(other => other.text === doubt.text) === place);
-  useLayoutEffect(() => { draftedAt.current = performance.now(); }, [item.state === "empty"]);
+  useLayoutEffect(() => { draftedAt.current = performance.now(); }, [item.paragraph, item.alt_text]);
 
   function change(changes, more) {
     const next = { ...fields, ...changes };
-    // Until a person writes other alt text, it follows the paragraph's first sentence.
-    if ("paragraph" in changes && !("alt_text" in changes) && [firstSentence(fields.paragraph), ""].includes(fields.alt_text)) {
-      const first = firstSentence(next.paragraph);
-      next.alt_text = first.length > 250 || doubts.some(doubt => doubt.text === first) ? "" : first;
+    if (!("alt_text" in changes) && next.paragraph !== fields.paragraph && follows(fields.alt_text, fields.paragraph)) {
+      next.alt_text = follows(item.alt_text, next.paragraph) ? item.alt_text : "";
     }
     setRefusal("");
     isTouched.current = true;
@@ -117,6 +115,7 @@ export function Panel({ source, item, here, goOn, seenFor }) {
         ${!isDocument && html`
           <${Paragraph} value=${fields.paragraph} doubts=${doubts} drop=${drop} readOnly=${readOnly} onInput=${paragraph => change({ paragraph })} />`}
         <${AltText} value=${fields.alt_text} readOnly=${readOnly} disabled=${fields.decorative} onInput=${alt_text => change({ alt_text })}
+          implied=${doubts.some(doubt => fields.paragraph.startsWith(doubt.text)) ? "" : firstSentence(fields.paragraph)}
           placeholder=${isDocument || readOnly ? "" : "The paragraph’s first sentence"} />
         ${isDocument ? html`
           <label class="check">
@@ -134,7 +133,7 @@ export function Panel({ source, item, here, goOn, seenFor }) {
             <b>Someone else has saved this meanwhile:</b>
             <blockquote tabindex="0">
               <p>${entry.theirs.paragraph || (!isDocument && "(no paragraph)")}</p>
-              ${entry.theirs.alt_text !== firstSentence(entry.theirs.paragraph) && html`<p>Alt text: ${entry.theirs.alt_text}</p>`}
+              ${!follows(entry.theirs.alt_text, entry.theirs.paragraph) && html`<p>Alt text: ${entry.theirs.alt_text}</p>`}
               ${entry.theirs.keywords.length > 0 && html`<p>Keywords: ${entry.theirs.keywords.join(", ")}</p>`}
             </blockquote>
             ${entry.theirs.is_editable && html`<button onClick=${once(() => accept({ stay: true, over: entry.theirs }))}>Replace it with mine</button>`}
