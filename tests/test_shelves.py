@@ -108,6 +108,14 @@ def test_states_filters_and_orders(serve, tmp_path):
     assert len(serve.model.described) == 5
 
 
+def test_a_year_in_a_sidecar_goes_before_the_scanners_date(serve, tmp_path):
+    (exif := Image.Exif())[0x8769] = {0x9003: "2020:02:02 10:00:00"}
+    save(tmp_path / "scan.jpg", 1, exif=exif)
+    (packet := Packet()).set_value(Property.of("photoshop:DateCreated"), "1936")
+    (tmp_path / "scan.xmp").write_bytes(packet.content())
+    assert serve().settle().read("scan.jpg")["day"] == "1936-01-01"
+
+
 def test_odd_names_are_listed_and_saved(serve, tmp_path):
     names = ["Shot 1\u202fPM.png", "a\u00a0b.png", "a\u3000c.png"]
     for number, name in enumerate(names + ["caf\udce9.png"] * (sys.platform == "linux")):
