@@ -141,7 +141,7 @@ def test_shared_samples_follow_the_models_chances(variant):
     )
     decoder = Decoder(model, VOCABULARY, options)
     taken = []
-    decoder.run(regions, [1, 2, 3], lambda *got: taken.append(got[2]) or [False] * 3, 1, copies)
+    decoder.run(regions, [1, 2, 3], lambda *got: taken.append(got[2]) or [None] * 3, 1, copies)
     (paths,) = taken
     assert paths.counts.view(3, copies).sum(1).tolist() == [copies] * 3
     rows = paths.counts[:copies].nonzero()[:, 0]

@@ -12,6 +12,7 @@ from torch import nn
 from parascribe.core.description import Sentence
 from parascribe.core.errors import UsageError
 from parascribe.core.hardware import release_memory
+from parascribe.data.subwords import Subwords
 from parascribe.data.tokenizer import Tokenizer
 from parascribe.generation.options import DecodingOptions
 from parascribe.generation.paragraphs import Decoder, Length
@@ -23,13 +24,16 @@ from parascribe.models.length import LengthModel, Unit
 from parascribe.models.meg import MEG
 from parascribe.models.pag import PaG
 from parascribe.models.paracnn import ParaCNN
+from parascribe.models.pretrained import PretrainedDecoder
 from parascribe.models.retrieval_adapter import RetrievalAdapter
 from parascribe.models.settings import NetworkSettings, Settings, Shape
 from parascribe.verification.checker import Checker
 from parascribe.verification.confidence import ConfidenceModel
 from parascribe.verification.decoder import VerifiedDecoder
 from parascribe.verification.discourse import DiscourseStats
+from parascribe.verification.guided import Context, GuidedDecoder
 from parascribe.verification.selector import Selector
+from parascribe.verification.token_verifier import TokenVerifier
 from parascribe.verification.verifier import Verifier
 from parascribe.vision.space import RegionSpace
 from parascribe.vision.spec import EncoderSpec
@@ -49,6 +53,7 @@ class CaptionerSettings(Settings):
     length_width: int = Field(default=128, gt=0)
     ood_prompts: int | None = Field(default=None, ge=0)  # None: it has no verifier
     has_confidence_model: bool = False
+    has_token_verifier: bool = False
     decoding: DecodingOptions
 
 
@@ -71,6 +76,11 @@ class Captioner(nn.Module):
         self.confidence_model = (
             ConfidenceModel(len(tokenizer)) if settings.has_confidence_model else None
         )
+        self.token_verifier = None
+        if isinstance(self.network, PretrainedDecoder) and settings.has_token_verifier:
+            self.token_verifier = TokenVerifier(
+                (len(self.network.taps) + 1) * self.network.config.width
+            )
         if settings.ood_prompts is not None:
             sizes = self.shape, settings.feature_width, settings.ood_prompts
             self.verifier = Verifier(*sizes, settings.network.grounded)
@@ -78,6 +88,8 @@ class Captioner(nn.Module):
             self.adapter = RetrievalAdapter(settings.feature_width)  # for search
 
     def new_network(self) -> ParagraphModel:
+        if isinstance(self.tokenizer, Subwords):
+            return PretrainedDecoder(self.tokenizer, self.settings.network.rank)
         kind = {"pag": PaG, "paracnn": ParaCNN}[self.settings.network.kind]
         return kind(self.settings.network, self.shape)
 
@@ -97,6 +109,12 @@ class Captioner(nn.Module):
         assert detector is not None
         return Checker(self.network, self.tokenizer, detector, self.verifier, self.confidence_model)
 
+    def placed(self, device: torch.device, precision: str) -> Self:
+        """On `device`. Only a pretrained decoder's frozen weights have a choice of precision."""
+        if isinstance(self.network, PretrainedDecoder):
+            self.network.precision = precision
+        return self.to(device)
+
     def frozen(self) -> Self:
         """Ready to write, and never to be trained or moved again."""
         for layer in self.modules():
@@ -108,14 +126,16 @@ class Captioner(nn.Module):
         return Decoder(self.network, self.tokenizer, options)
 
     def verified_decoder(self, options: DecodingOptions) -> VerifiedDecoder:
-        """The last one is kept, since a run asks for the same one batch after batch."""
+        """The last two are kept: a run asks for the same ones, grey and colour, again and again."""
         if (decoder := self._decoders.get((options, self.device))) is None:
             checker = self.checker
             assert self.discourse is not None
             is_colour = checker.verifier.is_colour.cpu().numpy()
             selector = Selector(self.tokenizer, self.discourse, is_colour)
             decoder = VerifiedDecoder(self.decoder(options), checker, selector)
-            self._decoders = {(options, self.device): decoder}
+            self._decoders = dict([*self._decoders.items()][-1:]) | {
+                (options, self.device): decoder
+            }
         return decoder
 
     @torch.no_grad()
@@ -126,6 +146,8 @@ class Captioner(nn.Module):
             return [Length(options.words, "words")] * len(regions)
         if options.sentences:
             return [Length(options.sentences, "sentences")] * len(regions)
+        if self.network.ends_paragraphs:
+            return [Length(options.max_sentences, "sentences")] * len(regions)
         if (unit := self.settings.length_unit) is None:
             raise UsageError("this model predicts no length: give words or sentences")
         noise = None
@@ -140,7 +162,10 @@ class Captioner(nn.Module):
         return [Length(min(max(amount, low), high), unit) for amount in amounts]
 
     def write(
-        self, inputs: Sequence[np.ndarray], options: DecodingOptions
+        self,
+        inputs: Sequence[np.ndarray],
+        options: DecodingOptions,
+        contexts: Sequence[Context] = (),
     ) -> list[tuple[Sentence, ...]]:
         """A paragraph for each of `inputs`, which are regions in `self.space`."""
         self._since_release += len(inputs)
@@ -148,6 +173,10 @@ class Captioner(nn.Module):
             self._since_release = 0
             release_memory()
         regions, seeds = Regions.stack(inputs, self.device), list(map(seed_of_picture, inputs))
+        if self.token_verifier is not None and options.verify:
+            assert isinstance(self.network, PretrainedDecoder)
+            guided = GuidedDecoder(self.network, self.token_verifier, options)
+            return guided.write(regions, seeds, contexts or [Context() for _ in inputs])
         lengths = self.lengths(regions, options, seeds)
         if self.verifier is not None and options.verify:
             return self.verified_decoder(options).write(regions, lengths, seeds)

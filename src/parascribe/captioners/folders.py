@@ -13,6 +13,9 @@ SETTINGS, VOCABULARY, WEIGHTS = MODEL_FILES = (
     "weights.safetensors",
 )
 BUNDLED = Path(__file__).parent.parent / "bundled"
+CAREFUL = BUNDLED.with_name("careful")
+SHIPPED = {"bundled": BUNDLED, "careful": CAREFUL}
+DEFAULT_MODEL = "careful"  # for describing; searching and the analyses use the bundled one
 FIRST_BUNDLED = "f7074b983962033152b57960e1cab70d29581c6cfe843c27a7a77f21b667489d"  # fingerprint
 _TRANSFORMERS_FILES = [
     ("config.json", "model.safetensors"),
@@ -21,9 +24,11 @@ _TRANSFORMERS_FILES = [
 
 
 def find_model(name: str | Path | None) -> Path:
-    """The folder of the bundled model, of a model on disk, or of one on the hub."""
-    if name is None or (name == "bundled" and not Path(name).is_dir()):
+    """The folder of a model that ships with parascribe, of one on disk, or of one on the hub."""
+    if name is None:
         return BUNDLED
+    if isinstance(name, str) and name in SHIPPED and not is_ours(Path(name)):
+        return SHIPPED[name]
     folder = Path(name)
     if not folder.is_dir():
         # Only "owner/name" can be on the hub; a mistyped path must not be sent there.
@@ -34,7 +39,7 @@ def find_model(name: str | Path | None) -> Path:
             or name[0] in ".~"
         ):
             raise ParascribeError(f"{name}: no such model folder")
-        found = (cached(name, None, files) for files in (MODEL_FILES, *_TRANSFORMERS_FILES))
+        found = (cached(name, None, files) for files in ((SETTINGS, WEIGHTS), *_TRANSFORMERS_FILES))
         folder = next(filter(None, found), None) or download(name, None)
     if (folder / "run.json").exists() and not (folder / SETTINGS).exists():
         raise ParascribeError(f"{name}: training has not finished; run `parascribe train` again")
@@ -55,13 +60,13 @@ def identity(folder: Path) -> str:
 
 def author_of(name: str | Path | None, folder: Path) -> str:
     """The name of the model that `name` led to, without any path, and a short version."""
-    is_local = folder == BUNDLED or Path(str(name)).is_dir()
+    is_local = folder in SHIPPED.values() or Path(str(name)).is_dir()
     return f"{folder.resolve().name if is_local else name} {fingerprint(folder)[:8]}"
 
 
 def fingerprint(folder: Path) -> str:
     if is_ours(folder):
-        return digest([_hash(folder / name) for name in MODEL_FILES])
+        return digest([_hash(folder / name) for name in MODEL_FILES if (folder / name).exists()])
     # Gigabytes are too slow to hash. A hub snapshot's files resolve to their hashes anyway.
     files = [file.resolve() for file in sorted(folder.glob("*.safetensors"))]
     stamps = [

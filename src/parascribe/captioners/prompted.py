@@ -10,11 +10,12 @@ from parascribe.core.errors import ParascribeError, UsageError
 from parascribe.data.pictures import load_picture
 from parascribe.data.text import count_words, is_finished, split_sentences
 from parascribe.generation.options import Changes, DecodingOptions
+from parascribe.verification.people import SEXES, neutralised
 
 DEFAULT_PROMPT = "Describe this image in one paragraph."
 DEFAULT_TOKENS = 110
 LONGEST_SIDE = 1024
-OPTIONS = frozenset("prompt words sentences method temperature seed forbid opening".split())
+OPTIONS = frozenset("prompt words sentences method temperature seed forbid opening neutral".split())
 
 
 def prompt_and_options(
@@ -41,7 +42,8 @@ def load_views(case: Case) -> list[Image.Image] | Failure:
 
 def whole_sentences(text: str, options: DecodingOptions) -> tuple[Sentence, ...]:
     """The finished, distinct sentences of `text` that avoid what is forbidden, up to the length."""
-    sentences = list(dict.fromkeys(split_sentences(text.replace("**", ""))))
+    sexes, written = SEXES if options.neutral else (), split_sentences(text.replace("**", ""))
+    sentences = list(dict.fromkeys(neutralised(written, sexes, options.opening)))
     if sentences and not is_finished(sentences[-1]):  # cut off, unless it is a bare caption
         sentences = sentences[:-1] or [sentences[0].rstrip(",;:") + "."]
     kept: list[str] = []

@@ -1,4 +1,4 @@
-"""Model folders: model.json, vocabulary.json and weights.safetensors."""
+"""Model folders: model.json, weights.safetensors and, for a word model, vocabulary.json."""
 
 import json
 from collections.abc import Mapping
@@ -15,6 +15,8 @@ from parascribe.captioners.folders import SETTINGS, VOCABULARY, WEIGHTS
 from parascribe.core import migrations
 from parascribe.core.errors import ParascribeError, reason
 from parascribe.core.files import read_json, read_versioned_json, write_bytes, write_json
+from parascribe.data.subwords import Subwords
+from parascribe.data.tokenizer import Tokenizer
 from parascribe.data.vocabulary import Vocabulary
 from parascribe.models.retrieval_adapter import RetrievalAdapter
 from parascribe.models.settings import validated
@@ -32,8 +34,8 @@ def save_captioner(captioner: Captioner, folder: Path, half: bool = False) -> No
     if captioner.space.centre is not None:
         tensors["centre"] = torch.from_numpy(captioner.space.centre)
     write_tensors(folder / WEIGHTS, tensors, {})
-    assert isinstance(captioner.tokenizer, Vocabulary)
-    write_json(folder / VOCABULARY, captioner.tokenizer.model_dump())
+    if isinstance(captioner.tokenizer, Vocabulary):
+        write_json(folder / VOCABULARY, captioner.tokenizer.model_dump())
     # Last, since this file is what marks the folder as a model.
     write_json(folder / SETTINGS, {"format": FORMAT_VERSION, **captioner.settings.model_dump()})
 
@@ -54,10 +56,14 @@ def load_adapter(folder: Path) -> RetrievalAdapter | None:
 
 def load_captioner(folder: Path) -> Captioner:
     settings, tensors = _read_model(folder)
-    vocabulary = validated(Vocabulary, read_json(folder / VOCABULARY), folder / VOCABULARY)
+    tokenizer: Tokenizer
+    if settings.network.kind == "pretrained" and settings.encoder:
+        tokenizer = Subwords(settings.encoder.folder("tokenizer.json"))
+    else:
+        tokenizer = validated(Vocabulary, read_json(folder / VOCABULARY), folder / VOCABULARY)
     centre = tensors.pop("centre", None)
     with torch.random.fork_rng([]):  # loading must not disturb the caller's random numbers
-        captioner = Captioner(settings, vocabulary, None if centre is None else centre.numpy())
+        captioner = Captioner(settings, tokenizer, None if centre is None else centre.numpy())
     return _filled(captioner, tensors, folder)
 
 

@@ -2,30 +2,37 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import tee
 from pathlib import Path
-from typing import Unpack
+from typing import TypeVar, Unpack
 
 import numpy as np
 
 from parascribe.captioners.base import Case, Describer, ModelInput, as_picture, input_name
 from parascribe.captioners.captioner import seed_of_picture
-from parascribe.captioners.folders import author_of, find_model, is_ours
+from parascribe.captioners.draft import Draft
+from parascribe.captioners.folders import BUNDLED, author_of, find_model, is_ours
 from parascribe.captioners.storage import load_captioner
 from parascribe.core.description import Description, Failure
 from parascribe.core.errors import ParascribeError, UsageError
 from parascribe.core.hardware import pick_device
 from parascribe.core.streams import batched
 from parascribe.data.folders import FEATURE_SUFFIXES, suffix_of
-from parascribe.data.tokenizer import UNK
 from parascribe.generation.drafting import Candidate
 from parascribe.generation.options import Changes, DecodingOptions
 from parascribe.models.batch import Regions
 from parascribe.models.detector import Detected
+from parascribe.verification.guided import Context
+from parascribe.verification.people import unsure_sexes
+from parascribe.verification.token_verifier import SecondOpinion
 from parascribe.vision.encoders import PictureEncoder
-from parascribe.vision.extract import encode_pictures
+from parascribe.vision.extract import View, view_pictures
 from parascribe.vision.imported import FeatureFile, checked_regions
+from parascribe.vision.ocr import TextReader
 
+T = TypeVar("T")
+READING_SIDE = 1024  # of the pixels that OCR gets
 Seen = list[np.ndarray] | ParascribeError  # the raw regions of a case's pictures, or why not
 
 
@@ -39,11 +46,11 @@ class Encoded:
 Subject = ModelInput | Case | Encoded
 
 
-def gather(case: Case, regions: Iterator[np.ndarray | ParascribeError]) -> Seen:
-    """Take the next of `regions` for each of the case's pictures."""
-    seen = [next(regions) for _ in case.pictures]
+def gather(case: Case, results: Iterator[T | ParascribeError]) -> list[T] | ParascribeError:
+    """Take the next of `results` for each of the case's pictures."""
+    seen = [next(results) for _ in case.pictures]
     errors = [error for error in seen if isinstance(error, ParascribeError)]
-    return errors[0] if errors else [r for r in seen if isinstance(r, np.ndarray)]
+    return errors[0] if errors else [r for r in seen if not isinstance(r, ParascribeError)]
 
 
 class Model(Describer):
@@ -53,12 +60,16 @@ class Model(Describer):
         self.folder = find_model(name)
         if not is_ours(self.folder):
             raise UsageError(f"{name}: this needs a model that parascribe trained")
-        self.captioner = load_captioner(self.folder).to(pick_device(device)).frozen()
+        self.captioner = load_captioner(self.folder).placed(pick_device(device), precision).frozen()
         self.author = author_of(name, self.folder)
         spec = self.captioner.settings.encoder
         self.encoder = PictureEncoder(spec, precision, device) if spec else None
         self.reads_features = spec is None
         self.batch_size = 16 if self.captioner.device.type == "cpu" else 128
+        self.reader = TextReader() if self.captioner.settings.network.kind == "pretrained" else None
+        # The bundled model is a second writer, and a second opinion on who is a man or a woman.
+        has_partner = self.captioner.token_verifier is not None
+        self.partner = Model(BUNDLED, device, precision) if has_partner else None
 
     def describe_many(
         self, pictures: Iterable[ModelInput | Case], **options: Unpack[Changes]
@@ -70,14 +81,50 @@ class Model(Describer):
     def _describe(
         self, cases: Iterable[Case], options: DecodingOptions
     ) -> Iterator[Description | Failure]:
-        for batch in batched(self.look(cases), self.batch_size):
-            inputs = [self.captioner.space.of_pictures(s) for _, s in batch if isinstance(s, list)]
-            paragraphs = iter(self.captioner.write(inputs, options) if inputs else [])
-            for case, seen in batch:
-                if isinstance(seen, ParascribeError):
-                    yield Failure(case.name, str(seen))
+        for batch in batched(self._views(cases), self.batch_size):
+            drafts = iter(self._write([v for _, v in batch if isinstance(v, list)], options))
+            for case, views in batch:
+                if isinstance(views, ParascribeError):
+                    yield Failure(case.name, str(views))
                 else:
-                    yield Description(case.name, next(paragraphs), case.id, author=self.author)
+                    yield next(drafts).description(case, self.author)
+
+    def _write(self, cases: Sequence[list[View]], options: DecodingOptions) -> list[Draft]:
+        drafts = [Draft(views, options, self.reader) for views in cases]
+        for own in dict.fromkeys(draft.options for draft in drafts):  # grey pictures have theirs
+            if group := [d for d in drafts if d.options == own and not d.appearance.no_scene]:
+                self._fill(group, own)
+        return drafts
+
+    def _fill(self, drafts: Sequence[Draft], options: DecodingOptions) -> None:
+        seen = [Encoded([view.regions for view in draft.views]) for draft in drafts]
+        opinions = [SecondOpinion() for _ in drafts]
+        if self.partner and (encoder := self.partner.encoder):
+            theirs = [Encoded(list(encoder.encode(draft.pictures))) for draft in drafts]
+            opinions = self.partner.opinions(theirs, writes=options.verify)
+        elif options.cautious and self.captioner.verifier:
+            opinions = self.opinions(seen)
+        inputs = [self.captioner.space.of_pictures(one.regions) for one in seen]
+        contexts = [Context(o, draft.print) for o, draft in zip(opinions, drafts, strict=True)]
+        paragraphs = self.captioner.write(inputs, options, contexts)
+        for draft, opinion, sentences in zip(drafts, opinions, paragraphs, strict=True):
+            draft.sentences = sentences
+            if options.cautious and opinion.chances:
+                draft.unsure_sexes = unsure_sexes(opinion.chances)
+
+    def opinions(self, pictures: Sequence[Encoded], writes: bool = False) -> list[SecondOpinion]:
+        """What this model's verifier makes of each picture; with `writes`, its sentences too."""
+        captioner, tokenizer = self.captioner, self.captioner.tokenizer
+        inputs = [captioner.space.of_pictures(one.regions) for one in pictures]
+        written = captioner.write(inputs, captioner.settings.decoding) if writes else None
+        known = {word: i for word, i in tokenizer.ids.items() if tokenizer.is_content[i]}
+        opinions = []
+        for row, picture in enumerate(pictures):
+            chances = self._detect([picture])[0].logits[0].sigmoid().tolist()
+            drafts = [s.text for s in written[row] if not s.doubtful] if written else []
+            by_word = {word: chances[index] for word, index in known.items()}
+            opinions.append(SecondOpinion(by_word, partial(self.confidences, picture), drafts))
+        return opinions
 
     def encode(self, picture: Subject) -> Encoded:
         """Raises ParascribeError if the picture is unusable, as the four steps below do."""
@@ -112,10 +159,8 @@ class Model(Describer):
     def word_chances(self, picture: Subject, words: Iterable[str]) -> list[float | None]:
         """The detector's chance that a paragraph about the picture has each word. None for a
         grammar word, or one that the model does not know."""
-        chances = self._detect([picture])[0].logits[0].sigmoid().tolist()
-        tokenizer = self.captioner.tokenizer
-        ids = (tokenizer.ids.get(word.lower(), UNK) for word in words)
-        return [chances[i] if tokenizer.is_content[i] else None for i in ids]
+        (opinion,) = self.opinions([self.encode(picture)])
+        return [opinion.chances.get(word.lower()) for word in words]
 
     def is_unfamiliar(self, picture: Subject) -> bool:
         """Whether it is unlike the training pictures. If so, `describe` trusts no sentence."""
@@ -128,14 +173,19 @@ class Model(Describer):
         return self.captioner.checker.detect(regions), list(map(seed_of_picture, inputs))
 
     def look(self, cases: Iterable[Case]) -> Iterator[tuple[Case, Seen]]:
+        for case, views in self._views(cases):
+            yield case, [view.regions for view in views] if isinstance(views, list) else views
+
+    def _views(self, cases: Iterable[Case]) -> Iterator[tuple[Case, list[View] | ParascribeError]]:
         cases, ahead = tee(cases)
         sources = (source for case in ahead for source in case.pictures)
-        regions: Iterator[np.ndarray | ParascribeError] = map(self._imported, sources)
+        views: Iterator[View | ParascribeError] = map(self._imported, sources)
         if self.encoder is not None:
-            regions = encode_pictures(self.encoder, map(as_picture, sources))
-        return ((case, gather(case, regions)) for case in cases)
+            longest = READING_SIDE if self.reader else 0
+            views = view_pictures(self.encoder, map(as_picture, sources), longest)
+        return ((case, gather(case, views)) for case in cases)
 
-    def _imported(self, source: ModelInput) -> np.ndarray | ParascribeError:
+    def _imported(self, source: ModelInput) -> View | ParascribeError:
         name = input_name(source)
         try:
             if isinstance(source, np.ndarray):
@@ -152,4 +202,4 @@ class Model(Describer):
             return error
         if regions.shape[1] != (width := self.captioner.settings.feature_width):
             return ParascribeError(f"{name}: {regions.shape[1]} wide, but the model reads {width}")
-        return regions
+        return View(regions)

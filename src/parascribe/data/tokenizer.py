@@ -53,6 +53,11 @@ class Tokenizer(ABC):
         return {ids for ids in found if ids and UNK not in ids}
 
     @cached_property
+    def never_written(self) -> list[int]:
+        """Ids, beyond the special four, that belong in no sentence."""
+        return []
+
+    @cached_property
     def words(self) -> list[str]:
         """What each id that begins a word spells by itself, in lower case; for any other, ""."""
         own = (piece[1:].lower() * piece.startswith(" ") for piece in self.pieces[FIRST_WORD:])

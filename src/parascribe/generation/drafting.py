@@ -50,7 +50,7 @@ def draft(
     options = sampler.options
     drawn: list[dict[Tokens, tuple[list[float], list[int]]]] = [{} for _ in seeds]
 
-    def take(place: int, rows: list[int], paths: Paths) -> list[bool]:
+    def take(place: int, rows: list[int], paths: Paths) -> list[Tokens | None]:
         filled = paths.counts.nonzero()[:, 0]
         parts = filled, paths.tokens[filled], paths.log_probabilities[filled], paths.counts[filled]
         for sample, ids, logs, count in zip(*(part.tolist() for part in parts), strict=True):
@@ -58,7 +58,7 @@ def draft(
             if ids[size - 1] == EOS:
                 best, counts = own.setdefault(tuple(ids[:size]), (logs[:size], [0] * places))
                 best[:], counts[place] = max(best, logs[:size], key=sum), count
-        return [place + 1 < places] * len(rows)
+        return [own[0] if place + 1 < places else None for own in paths.sentences(len(rows))]
 
     def candidate(tokens: Tokens, logs: list[float], counts: list[int]) -> Candidate:
         text, trace = sampler.text(tokens, counts[0] > 0), Trace(sampler.tokenizer, tokens, logs)

@@ -26,6 +26,7 @@ class Changes(TypedDict, total=False):
     clean_endings: bool | None
     no_echo: bool | None
     sample_length: bool | None
+    neutral: bool | None
     forbid: Sequence[str] | None
     opening: str | None
     verify: bool | None
@@ -51,6 +52,10 @@ class DecodingOptions(Settings):
     distinct_sentences: bool = True
     clean_endings: bool = True  # no sentence stops on "the", or is cut off at the cap
     no_echo: bool = False  # no content word twice in a sentence
+
+    neutral: bool = False  # "person" and "child", never a sex
+    # No sex unless it is sure, no hue in a grey picture, and no scene in a blank or tiny one.
+    cautious: bool = False
 
     forbid: tuple[str, ...] = ()  # words and phrases
     opening: str = Field(default="", max_length=1000)  # the paragraph's first words

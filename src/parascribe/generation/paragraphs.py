@@ -43,7 +43,14 @@ class _Paragraph:
     words: int = 0
     fruitless: int = 0
 
-    def offer(self, sentence: Tokens) -> None:
+    def offer(self, sentence: Tokens) -> Tokens | None:
+        """Returns the sentence again, kept or not, unless the paragraph is now done."""
+        if sentence == (EOS,):  # the network's own end
+            return None
+        self._keep(sentence)
+        return None if self.done else sentence
+
+    def _keep(self, sentence: Tokens) -> None:
         self.last_tried = sentence
         self.fruitless += 1
         if self.options.clean_endings and sentence[-1] != EOS:
@@ -77,7 +84,9 @@ class Decoder:
         self, network: ParagraphModel, tokenizer: Tokenizer, options: DecodingOptions
     ) -> None:
         self.network, self.tokenizer, self.options = network, tokenizer, options
-        self.rules = rules_for(options, tokenizer, next(network.parameters()).device)
+        device = next(network.parameters()).device
+        may_end = network.ends_paragraphs and not options.has_length
+        self.rules = rules_for(options, tokenizer, device, may_end)
         # The model reads the last sentence of the opening; `text` puts back the user's own words.
         self.opening = [
             i for s in split_sentences(options.opening)[-1:] for i in tokenizer.encode(s)
@@ -103,10 +112,9 @@ class Decoder:
             _Paragraph(n, self.tokenizer, self.options) for n in lengths for _ in range(copies)
         ]
 
-        def take(place: int, rows: list[int], paths: Paths) -> list[bool]:
-            for row, ids in zip(rows, paths.tokens.tolist(), strict=True):
-                growing[row].offer(tuple(ids[: ids.index(PAD)]))
-            return [not growing[row].done for row in rows]
+        def take(place: int, rows: list[int], paths: Paths) -> list[Tokens | None]:
+            sentences = [own[0] for own in paths.sentences(len(rows))]
+            return [growing[row].offer(ids) for row, ids in zip(rows, sentences, strict=True)]
 
         self.run(regions, seeds, take, copies)
         return [paragraph.finished() for paragraph in growing]
@@ -116,19 +124,21 @@ class Decoder:
         self,
         regions: Regions,
         seeds: Sequence[int],
-        take: Callable[[int, list[int], Paths], list[bool]],
+        take: Callable[[int, list[int], Paths], list[Tokens | None]],
         copies: int = 1,
         samples: int = 1,
         rules: Sequence[Rule] = (),
+        greedy_alone: bool = False,
     ) -> None:
         """The sentence loop, over `copies` rows for each picture. At each place in the paragraph
-        `take` gets the rows still going and `samples` sentences for each, and says which rows go
-        on. These follow their commonest sample."""
+        `take` gets the rows still going and `samples` sentences for each, and gives the
+        sentence that each row goes on from, or None where it ends."""
         rules = [*self.rules, *rules, Opening(self.opening)]
-        search = SentenceSearch(self.network, rules, self.options)
+        search = SentenceSearch(self.network, rules, self.options, greedy_alone)
         randoms = [np.random.default_rng([self.options.seed, seed]) for seed in seeds]
         rows = torch.arange(len(regions) * copies, device=regions.values.device)
-        earlier = rows.new_zeros(len(rows), 0, self.options.max_sentence_tokens + 1)
+        width = self.options.max_sentence_tokens + 1
+        earlier = rows.new_zeros(len(rows), 0, width)
         with parametrize.cached():  # normalise ParaCNN's weights once, not at every word
             paragraph = self.network.start(regions)
             paragraph = select(paragraph, rows // copies) if copies > 1 else paragraph
@@ -138,11 +148,11 @@ class Decoder:
                 paragraph, sentence = self.network.next_sentence(paragraph, previous)
                 written = Written(rows // copies, earlier, rows.new_zeros(len(rows), 0))
                 paths = search.write(sentence, written, self._draws(randoms, copies, rows), samples)
-                commonest = paths.counts.view(-1, samples).argmax(1)
-                commonest += torch.arange(len(rows), device=rows.device) * samples
-                earlier = torch.cat([earlier, paths.tokens[commonest, None]], 1)
-                if not all(going := take(place, rows.tolist(), paths)):
-                    left = rows.new_tensor(going).nonzero()[:, 0]
+                follow = take(place, rows.tolist(), paths)
+                padded = [[*(ids or ()), *[PAD] * width][:width] for ids in follow]
+                earlier = torch.cat([earlier, rows.new_tensor(padded)[:, None]], 1)
+                if None in follow:
+                    left = rows.new_tensor([i for i, ids in enumerate(follow) if ids is not None])
                     rows, earlier, paragraph = rows[left], earlier[left], select(paragraph, left)
 
     def _draws(

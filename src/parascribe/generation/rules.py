@@ -36,15 +36,30 @@ class Rule(Protocol):
 
 
 class RealWords:
-    """No special token is ever written, and a sentence begins with a word."""
+    """No special token is ever written, and a sentence begins with a word. Where the network
+    `may_end` its paragraph, <eos> can take the place of any sentence but the first."""
 
-    def __init__(self, tokenizer: Tokenizer, device: torch.device) -> None:
+    def __init__(self, tokenizer: Tokenizer, device: torch.device, may_end: bool = False) -> None:
+        self.never = torch.tensor([*NEVER_WRITTEN, *tokenizer.never_written], device=device)
         self.not_words = ~torch.tensor(tokenizer.begins_word, device=device)
+        self.not_openers = self.not_words.clone()
+        self.not_words[EOS] = not may_end
 
     def __call__(self, scores: Tensor, written: Written) -> None:
-        scores[:, NEVER_WRITTEN] = -torch.inf
+        scores[:, self.never] = -torch.inf
         if written.current.shape[1] == 0:
-            scores.masked_fill_(self.not_words, -torch.inf)
+            is_first = not written.earlier.shape[1]
+            scores.masked_fill_(self.not_openers if is_first else self.not_words, -torch.inf)
+
+
+class MinP:
+    """Sampling never takes a token whose odds against the likeliest are below `odds`."""
+
+    def __init__(self, odds: float) -> None:
+        self.margin = -math.log(odds)
+
+    def __call__(self, scores: Tensor, written: Written) -> None:
+        scores.masked_fill_(scores < scores.amax(-1, keepdim=True) - self.margin, -torch.inf)
 
 
 class TrigramPenalty:
@@ -141,8 +156,10 @@ class NoThirdTime:
             scores[:, EOS] += (times >= 2) * RULED_OUT
 
 
-def rules_for(options: DecodingOptions, tokenizer: Tokenizer, device: torch.device) -> list[Rule]:
-    rules: list[Rule] = [RealWords(tokenizer, device)]
+def rules_for(
+    options: DecodingOptions, tokenizer: Tokenizer, device: torch.device, may_end: bool = False
+) -> list[Rule]:
+    rules: list[Rule] = [RealWords(tokenizer, device, may_end)]
     if options.trigram_penalty:
         rules.append(TrigramPenalty(options.trigram_penalty, tokenizer, device))
     if options.clean_endings:

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from parascribe.data.tokenizer import BOS, EOS, PAD
+from parascribe.data.tokenizer import BOS, EOS, PAD, Tokens
 from parascribe.generation.options import DecodingOptions
 from parascribe.generation.rules import Rule, Written
 from parascribe.models.interface import ParagraphModel, State, select
@@ -23,12 +23,22 @@ class Paths:
     log_probabilities: Tensor  # (samples, cap + 1) before the rules; beam search leaves 0
     counts: Tensor  # (samples,)
 
+    def sentences(self, rows: int) -> list[list[Tokens]]:
+        """Each row's distinct sentences, the commonest first."""
+        order = self.counts.view(rows, -1).sort(descending=True, stable=True).indices.tolist()
+        drawn = self.tokens.unflatten(0, (rows, -1)).tolist()
+        return [
+            [tuple(own[i][: own[i].index(PAD)]) for i in places if own[i][0] != PAD]
+            for own, places in zip(drawn, order, strict=True)
+        ]
+
 
 @dataclass
 class SentenceSearch:
     network: ParagraphModel
     rules: Sequence[Rule]
     options: DecodingOptions
+    greedy_alone: bool = False  # a sample that has parted from the others goes on greedily
 
     def write(self, state: State, written: Written, draws: Tensor | None, copies: int = 1) -> Paths:
         """`copies` sentences for each row, or by beam search one. `draws` (rows, cap) are the
@@ -48,6 +58,9 @@ class SentenceSearch:
             if draws is None:
                 parents, tokens = torch.arange(len(scores), device=device), scores.max(-1).indices
             else:
+                if self.greedy_alone:
+                    is_worse = scores < scores.amax(-1, keepdim=True)
+                    scores.masked_fill_(is_worse & (counts[:, None] == 1), -torch.inf)
                 chances = scores.div_(self.options.temperature).softmax(-1)
                 own = draws[firsts // copies, place] + GOLDEN * (firsts % copies)
                 parents, tokens, ranks, counts = _share_out(chances, counts, own - own.ceil() + 1)

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import torch
 import torch.nn.functional as F
@@ -10,8 +11,9 @@ from torch import Tensor, nn
 
 from parascribe.models.batch import Regions, TextBatch
 
-# Every tensor in a state has one row per hypothesis, so a decoder can drop and reorder rows.
-State = dict[str, Tensor]
+# Every value in a state is a tensor, or is indexed like one, with a row for each hypothesis, so
+# that a decoder can drop and reorder rows.
+State = dict[str, Any]
 
 
 def select(state: State, rows: Tensor) -> State:
@@ -45,6 +47,12 @@ class ModelOutput:
 
 
 class ParagraphModel(nn.Module, ABC):
+    ends_paragraphs: ClassVar[bool] = False  # with <eos> in place of a sentence
+
+    def prefixed(self, regions: Regions) -> Regions:
+        """The regions with any frozen work on them done, for a caller that will use them often."""
+        return regions
+
     @abstractmethod
     def forward(self, regions: Regions, text: TextBatch) -> ModelOutput:
         """Predict every token of `text` from the true tokens before it."""

@@ -27,11 +27,13 @@ def validated(kind: type[S], values: object, file: object = None) -> S:
 
 
 class NetworkSettings(Settings):
-    kind: Literal["pag", "paracnn"] = "pag"
+    kind: Literal["pag", "paracnn", "pretrained"] = "pag"
     width: int = Field(default=256, gt=0)  # hidden states, attention, and PaG's sentence code
     embedding: int = Field(default=128, gt=0)
     dropout: float = Field(default=0.3, ge=0, lt=1)
     grounded: bool = False  # PaG only: a word detector steers every word
+
+    rank: int = Field(default=16, gt=0)  # of a pretrained decoder's adapters
 
     # ParaCNN only
     kernel: int = Field(default=5, ge=2)
@@ -49,7 +51,7 @@ class NetworkSettings(Settings):
         uses_heads = self.context == "self-attention" or self.words == "transformer"
         if self.kind == "paracnn" and uses_heads and self.width % self.heads:
             raise ValueError("width must be a multiple of heads")
-        if self.kind == "paracnn" and self.grounded:
+        if self.kind != "pag" and self.grounded:
             raise ValueError("grounded is for PaG only")
         return self
 

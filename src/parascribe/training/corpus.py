@@ -16,6 +16,7 @@ from parascribe.core.distributed import Distributed
 from parascribe.core.errors import ParascribeError, UsageError
 from parascribe.core.files import digest
 from parascribe.data.glove import read_word_vectors
+from parascribe.data.subwords import Subwords
 from parascribe.data.text import count_words, split_sentences
 from parascribe.data.tokenizer import EOS, FIRST_WORD, Tokenizer
 from parascribe.data.vocabulary import Vocabulary, WordCounts
@@ -37,6 +38,7 @@ class Example:
 
     sample: Sample
     number: int
+    text: str
     first_sentence: int  # among the sample's
     tokens: np.ndarray  # every sentence, each ending in <eos>
     words: int
@@ -68,12 +70,11 @@ class Corpus:
         if not self._training:
             raise ParascribeError(f"{recipe.data.path}: no training picture could be used")
         self.feature_width = (samples[0].files or samples[0].sentence_files)[0].load().shape[1]
-        vocabulary, self.word_vectors = self._vocabulary()
-        self.tokenizer: Tokenizer = vocabulary
+        self.tokenizer, self.word_vectors = self._tokenizer()
         self.parent = parent
         self.styles = recipe.styles
         if self.parent is not None:
-            self._fit_to(self.parent, vocabulary)
+            self._fit_to(self.parent)
         self.space = RegionSpace(self._picture_centre(), len(self.styles))
         # What the run learns from. A cached feature's name is a hash of the picture.
         self.fingerprint = digest(
@@ -138,7 +139,7 @@ class Corpus:
     def _style(self, sample: Sample) -> int:
         return self.styles.index(self.recipe.sources[sample.source].style)
 
-    def _fit_to(self, parent: Captioner, vocabulary: Vocabulary) -> None:
+    def _fit_to(self, parent: Captioner) -> None:
         recipe, theirs = self.recipe, parent.settings
         network = recipe.network.model_copy(update={"dropout": theirs.network.dropout})
         fits = (network, self.feature_width) == (theirs.network, theirs.feature_width)
@@ -146,9 +147,9 @@ class Corpus:
             raise UsageError(
                 f"{recipe.start_from}: its network, features, styles and word vectors are fixed"
             )
-        self.tokenizer, self.styles = parent.tokenizer, theirs.styles
-        if isinstance(parent.tokenizer, Vocabulary):  # subwords can spell any new word
-            self.tokenizer = parent.tokenizer.extended(vocabulary)
+        self.styles = theirs.styles
+        if isinstance(parent.tokenizer, Vocabulary) and isinstance(self.tokenizer, Vocabulary):
+            self.tokenizer = parent.tokenizer.extended(self.tokenizer)
 
     def _picture_centre(self) -> np.ndarray | None:
         if not self.recipe.vision.centre:
@@ -167,7 +168,9 @@ class Corpus:
             )
         return bundled.space.centre
 
-    def _vocabulary(self) -> tuple[Vocabulary, dict[str, np.ndarray] | None]:
+    def _tokenizer(self) -> tuple[Tokenizer, dict[str, np.ndarray] | None]:
+        if self.recipe.is_pretrained and self.spec:
+            return Subwords(self.spec.folder("tokenizer.json")), None
         settings = self.recipe.text
         teaching = (s for s in self._training if self.recipe.sources[s.source].adds_words)
         counts = WordCounts(text for sample in teaching for text in sample.texts)
@@ -186,8 +189,10 @@ class Corpus:
                 if text not in sample.texts[:place]:
                     encoded = map(self.tokenizer.encode, sentences[: settings.max_sentences])
                     cut = [[*ids[: settings.max_sentence_tokens], EOS] for ids in encoded]
+                    if self.recipe.is_pretrained and len(cut) == len(sentences):
+                        cut.append([EOS])  # it learns where a paragraph ends
                     parts = np.concatenate(cut).astype(np.int32), count_words(text), len(sentences)
-                    examples.append(Example(sample, len(examples), first_sentence, *parts))
+                    examples.append(Example(sample, len(examples), text, first_sentence, *parts))
                 first_sentence += len(sentences)
         return examples
 

@@ -43,10 +43,14 @@ def fixed_by(parent: Captioner) -> dict[str, Any]:
 
 @torch.no_grad()
 def inherit(captioner: Captioner, parent: Captioner) -> None:
-    """Copy the parent's network and MEG. Its lengths and its verifier are of another domain."""
+    """Copy the parent's network and MEG. Its lengths and its verifier are of another domain; a
+    token verifier goes on learning only where the recipe has that stage."""
     ours = captioner.state_dict()
     for name, value in parent.state_dict().items():
-        if name not in ours or not name.startswith(("network.", "meg.")):
+        if name not in ours or not name.startswith(("network.", "meg.", "token_verifier.")):
+            continue
+        if ours[name].shape == value.shape and parent.settings.network.kind == "pretrained":
+            ours[name].copy_(value)
             continue
         if name.endswith("output.bias"):
             ours[name].fill_(value.median())  # new words begin as likely as most old ones

@@ -20,9 +20,7 @@ from parascribe.core.streams import batched
 from parascribe.training.checkpoint import Position, read_position, restore, save_checkpoint
 from parascribe.training.corpus import Corpus, Example
 from parascribe.training.objectives import Objective
-from parascribe.training.settings import Stage
-
-VALIDATION_BATCH = 64
+from parascribe.training.settings import Recipe, Stage
 
 
 @dataclass
@@ -32,6 +30,10 @@ class Job:
     settings: Stage
     examples: Sequence[Example]
     score_decoded: Callable[[], dict[str, float]]  # of the paragraphs written for validation
+
+
+def validation_batch(recipe: Recipe) -> int:
+    return 4 if recipe.is_pretrained else 64  # its logits take 200 kB for each token
 
 
 def seed_of(*parts: object) -> int:
@@ -129,7 +131,7 @@ class Loop:
         dist, objective = self.dist, self.job.objective.eval()
         examples, total = self.corpus.in_main_style(self.corpus.val), 0.0
         with dist.autocast():
-            for part in batched(examples, VALIDATION_BATCH):
+            for part in batched(examples, validation_batch(self.corpus.recipe)):
                 batch = self.corpus.batch(dist.share_of_batch(part), 0, dist.device)
                 total += len(part) * float(dist.sum(objective.validate(batch)))
             decoded = self.settings.select not in ("loss", "last")

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from parascribe.captioners.folders import MODEL_FILES
+from parascribe.captioners.folders import MODEL_FILES, VOCABULARY
 from parascribe.captioners.storage import save_captioner
 from parascribe.core.distributed import Distributed
 from parascribe.core.files import digest, locked, reading, write_bytes
@@ -60,7 +60,8 @@ def train(
         parent = load_parent(str(start), folder.path)
         changes = fixed_by(parent) | changes
         if recipe is None and folder.saved is None:
-            recipe = "fine-tune" if parent.settings.network.kind == "pag" else "paracnn"
+            kind = parent.settings.network.kind
+            recipe = "fine-tune" if kind == "pag" else kind
     chosen, changes = folder.recipe(recipe, changes)
     dist = Distributed(chosen.device, chosen.precision)
     with ExitStack() as stack, torch.random.fork_rng([]):
@@ -78,7 +79,8 @@ def train(
         positions = _run_stages(stages, folder, record, borrow_from)
         verdicts = [list(own.items()) for own in (stages.verdicts or {}).values()]
         stamp = digest(verdicts, list(map(vars, positions.values())))
-        is_whole = all((folder.path / name).exists() for name in MODEL_FILES)
+        needed = set(MODEL_FILES) - ({VOCABULARY} if chosen.is_pretrained else set())
+        is_whole = all((folder.path / name).exists() for name in needed)
         if dist.on_main(lambda: stamp != made or not is_whole):
             stages.finish()
             dist.on_main(lambda: save_captioner(stages.captioner, folder.path, chosen.half_weights))

@@ -1,6 +1,6 @@
 """SCST's reward: a weighted sum of scores on their native scales, and of faults in the text."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from parascribe.data.tokenizer import EOS, Tokenizer, Tokens
 from parascribe.metrics.health import health
 from parascribe.metrics.names import METRICS
 from parascribe.metrics.scorer import Scorer
+from parascribe.models.batch import Regions
 from parascribe.training.sources import Sample
 
 
@@ -15,23 +16,32 @@ class Reward:
     """Prepares the references once. CIDEr's frequencies come from the training samples alone."""
 
     def __init__(
-        self, weights: Mapping[str, float], samples: Sequence[Sample], tokenizer: Tokenizer
+        self,
+        weights: Mapping[str, float],
+        samples: Sequence[Sample],
+        tokenizer: Tokenizer,
+        verified: Callable[..., np.ndarray] | None = None,
     ):
         self.weights = {name: weight for name, weight in weights.items() if weight}
-        self.tokenizer = tokenizer
+        self.tokenizer, self.verified = tokenizer, verified
         distinct = {(sample.source, sample.id): sample for sample in samples}
         self.places = {key: place for place, key in enumerate(distinct)}
         training = [sample.texts for sample in distinct.values() if sample.split == "train"]
         self.scorer = Scorer([s.texts for s in distinct.values()], frequencies_from=training)
 
     def __call__(
-        self, paragraphs: Sequence[Sequence[Tokens]], samples: Sequence[Sample]
+        self,
+        paragraphs: Sequence[Sequence[Tokens]],
+        samples: Sequence[Sample],
+        regions: Regions | None = None,
     ) -> np.ndarray:
         terms: dict[str, np.ndarray] = {}
         texts = [" ".join(map(self.tokenizer.decode, paragraph)) for paragraph in paragraphs]
         if metrics := [name for name in self.weights if name in METRICS]:
             places = [self.places[sample.source, sample.id] for sample in samples]
             terms = self.scorer.score(texts, places, metrics).per_item()
+        if self.verified:
+            terms["verified"] = self.verified(paragraphs, samples, regions)
         terms["cut"] = np.array(list(map(self._cut, paragraphs)))
         if faults := self.weights.keys() & {"echo", "repeats"}:
             each = [health([text]) for text in texts]

@@ -1,6 +1,7 @@
 """Self-critical sequence training, for any paragraph model."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -41,7 +42,7 @@ class SelfCritical(Objective):
         self.sampler = captioner.decoder(sampling)
 
     def forward(self, batch: Batch) -> Figures:
-        copies = self.settings.samples
+        copies, batch = self.settings.samples, self._prefixed(batch)
         drawn, rewards = self._roll_out(self.sampler, batch, copies)
         if self.settings.baseline == "greedy":
             baseline = self._roll_out(self.greedy, batch, 1)[1]
@@ -53,7 +54,7 @@ class SelfCritical(Objective):
 
     def validate(self, batch: Batch) -> Tensor:
         """Minus the reward of greedy decoding."""
-        rewards = self._roll_out(self.greedy, batch, 1)[1]
+        rewards = self._roll_out(self.greedy, self._prefixed(batch), 1)[1]
         return -self.dist.mean(torch.tensor(rewards, device=self.dist.device))
 
     def policy_loss(
@@ -66,6 +67,9 @@ class SelfCritical(Objective):
         total = output.nll(text.targets, weights, NEVER_WRITTEN, self.settings.temperature)
         return self.dist.mean(total, len(weights))
 
+    def _prefixed(self, batch: Batch) -> Batch:
+        return replace(batch, regions=self.greedy.network.prefixed(batch.regions))
+
     def _roll_out(
         self, decoder: Decoder, batch: Batch, copies: int
     ) -> tuple[list[list[Tokens]], np.ndarray]:
@@ -73,4 +77,4 @@ class SelfCritical(Objective):
         paragraphs = decoder.write(batch.regions, lengths, batch.seeds, copies)
         torch.clear_autocast_cache()  # weights that were cast without gradients must not be reused
         samples = [example.sample for example in batch.examples for _ in range(copies)]
-        return paragraphs, self.reward(paragraphs, samples).reshape(-1, copies)
+        return paragraphs, self.reward(paragraphs, samples, batch.regions).reshape(-1, copies)

@@ -12,7 +12,7 @@ from parascribe.vision.spec import DEFAULT_ENCODER
 
 StageName = Literal["meg", "length", "detector", "writer", "verifier", "scst"]
 STAGE_ORDER: tuple[StageName, ...] = ("meg", "length", "detector", "writer", "verifier", "scst")
-REWARD_TERMS = (*METRICS, "cut", "echo", "repeats")
+REWARD_TERMS = (*METRICS, "cut", "echo", "repeats", "verified")
 
 
 class Source(Settings):
@@ -101,6 +101,8 @@ class WriterStage(DecodedStage):
     # Cross-entropy's weight; the rest is on MEG's codes.
     alpha: float = Field(default=1.0, ge=0, le=1)
     match: float = Field(default=0.0, ge=0)  # as for MEG; it needs alpha below 1
+    corrections: bool = False  # the main data set has the draft that each text corrects
+    unlikelihood: float = Field(default=1.5, ge=0)  # the weight of unlearning those mistakes
     twin_l2: float = Field(default=0.0, ge=0)
     twin_adversarial: float = Field(default=0.0, ge=0)
     critic_rate: float = Field(default=2e-4, gt=0)
@@ -175,6 +177,10 @@ class Recipe(Settings):
             raise ValueError("writer.copy_decoder and writer.alpha below 1 need the meg stage")
         if self.network.kind != "pag" and ("meg" in self.stages or writer.freeze_decoder):
             raise ValueError("the meg stage and writer.freeze_decoder are for PaG only")
+        if self.is_pretrained:
+            self._fits_a_pretrained_decoder()
+        elif self.scst.reward.get("verified"):
+            raise ValueError("the verified reward is for a pretrained decoder only")
         if "verifier" in self.stages and not self.data.trusted:
             raise ValueError("the verifier needs the main data set to be trusted")
         if self.verifier.verdicts and "verifier" not in self.stages:
@@ -186,10 +192,33 @@ class Recipe(Settings):
             raise ValueError("the detector stage comes with network.grounded; do not list it")
         return self
 
+    def _fits_a_pretrained_decoder(self) -> None:
+        writer, sources = self.writer, self.sources.values()
+        if "length" in self.stages or self.text.glove or writer.twin_l2 or writer.twin_adversarial:
+            raise ValueError("a pretrained decoder takes no length stage, word vectors or twin")
+        if self.vision.centre or any(s.features or s.text_only for s in sources):
+            raise ValueError("a pretrained decoder needs pictures, and vision.centre = false")
+        if len(self.styles) > 1:
+            raise ValueError("a pretrained decoder writes one style")
+        if "verifier" in self.stages and not writer.corrections:
+            raise ValueError("a pretrained decoder's verifier needs writer.corrections")
+        if (
+            "scst" in self.stages
+            and self.scst.reward.get("verified")
+            and "verifier" not in self.stages
+        ):
+            raise ValueError("the verified reward needs the verifier stage")
+
+    @property
+    def is_pretrained(self) -> bool:
+        return self.network.kind == "pretrained"
+
     @property
     def stages_in_order(self) -> list[StageName]:
         chosen = {*self.stages, *["detector"] * self.network.grounded}
-        return [name for name in STAGE_ORDER if name in chosen]
+        # See training/token_verification.py for why that verifier comes first.
+        order = dict.fromkeys(("verifier", *STAGE_ORDER)) if self.is_pretrained else STAGE_ORDER
+        return [name for name in order if name in chosen]
 
     @property
     def sources(self) -> dict[str, Source]:

@@ -59,7 +59,12 @@ class SampleReader:
         # Every file is parsed before any picture is encoded, so that a mistake shows at once.
         items = {name: self._items(name, source) for name, source in self.recipe.sources.items()}
         # Text alone needs its sentences encoded; pairs then show how text and pictures differ.
-        reads_text = (
+        if self.recipe.is_pretrained:
+            for name, part in items.items():
+                if not all(item.pictures for item in part):
+                    path = self.recipe.sources[name].path
+                    raise UsageError(f"{path}: a pretrained decoder needs a picture for each text")
+        reads_text = not self.recipe.is_pretrained and (
             "verifier" in self.recipe.stages
             or self.recipe.network.grounded
             or any(not item.pictures for part in items.values() for item in part)
@@ -113,7 +118,9 @@ class SampleReader:
         finder = PictureFinder(Path(source.path), Path(source.images) if source.images else None)
         found = _located(source, items, finder.find_all)
         assert self.spec is not None
-        encoder = PictureEncoder(self.spec, self.dist.precision, self.dist.device)
+        # A pretrained decoder sees what it will when describing, in 8-bit integers by default.
+        precision = self.recipe.precision if self.recipe.is_pretrained else self.dist.precision
+        encoder = PictureEncoder(self.spec, precision, self.dist.device)
         files, results = {}, self.dist.map(partial(cache_pictures, encoder), list(found.values()))
         for name, result in zip(found, results, strict=True):
             if isinstance(result, ParascribeError):

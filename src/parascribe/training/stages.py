@@ -14,11 +14,13 @@ from parascribe.metrics.health import health
 from parascribe.metrics.scorer import Scorer
 from parascribe.models.batch import Regions
 from parascribe.models.pag import PaG
+from parascribe.models.pretrained import PretrainedDecoder
 from parascribe.training.confidence import fit_confidence_model, usable_verdicts
 from parascribe.training.corpus import Corpus
+from parascribe.training.corrections import Correction
 from parascribe.training.detection import Detection
 from parascribe.training.inherit import inherit, start_from_word_vectors
-from parascribe.training.loop import VALIDATION_BATCH, Job, seed_of
+from parascribe.training.loop import Job, seed_of, validation_batch
 from parascribe.training.objectives import (
     CodeDistance,
     CrossEntropy,
@@ -31,15 +33,18 @@ from parascribe.training.reward import Reward
 from parascribe.training.scst import SelfCritical
 from parascribe.training.settings import StageName
 from parascribe.training.sources import Sample
+from parascribe.training.token_verification import TokenVerification, VerifiedWorth
 from parascribe.training.twin import Twin
 from parascribe.training.verification import Verification
+from parascribe.verification.token_verifier import TokenVerifier
 
 
 class Stages:
     def __init__(self, corpus: Corpus, dist: Distributed) -> None:
         self.corpus, self.dist, self.recipe = corpus, dist, corpus.recipe
-        self.verdicts = usable_verdicts(corpus) if self.recipe.verifier.verdicts else None
-        self.captioner = self._new_captioner().to(dist.device).eval()
+        has_verdicts = self.recipe.verifier.verdicts and not self.recipe.is_pretrained
+        self.verdicts = usable_verdicts(corpus) if has_verdicts else None
+        self.captioner = self._new_captioner().placed(dist.device, self.recipe.precision).eval()
         self.objectives: dict[StageName, Objective] = {}
 
     def job(self, name: StageName) -> Job:
@@ -53,7 +58,9 @@ class Stages:
     def finish(self) -> None:
         """Fit what depends on the finished networks."""
         captioner, corpus = self.captioner, self.corpus
-        if isinstance(verification := self.objectives.get("verifier"), Verification):
+        if isinstance(
+            verification := self.objectives.get("verifier"), Verification | TokenVerification
+        ):
             verification.calibrate()  # in every process, since they share the encoding
         if not self.dist.is_main or captioner.discourse is None or captioner.adapter is None:
             return
@@ -67,7 +74,7 @@ class Stages:
     def builds_on(self, name: StageName) -> list[StageName]:
         needs: dict[StageName, list[StageName]] = {
             "writer": ["meg", "detector"] if self.recipe.writer.uses_meg else ["detector"],
-            "scst": ["length", "writer"],
+            "scst": ["verifier", "writer"] if self.recipe.is_pretrained else ["length", "writer"],
         }
         return [stage for stage in needs.get(name, []) if stage in self.recipe.stages_in_order]
 
@@ -78,7 +85,8 @@ class Stages:
             width = len(next(iter(corpus.word_vectors.values())))
             network = network.model_copy(update={"embedding": width})
         predicts = "length" in recipe.stages
-        is_fixed = not predicts and recipe.decoding.has_length
+        is_fixed = recipe.is_pretrained or (not predicts and recipe.decoding.has_length)
+        verifies = "verifier" in recipe.stages
         settings = CaptionerSettings(
             recipe=recipe.name,
             encoder=corpus.spec,
@@ -89,7 +97,10 @@ class Stages:
             length_unit=None if is_fixed else recipe.length.unit,
             usual_length=None if is_fixed or predicts else max(1, round(self._median_length())),
             length_width=recipe.length.hidden,
-            ood_prompts=len(recipe.verifier.strangers) if "verifier" in recipe.stages else None,
+            ood_prompts=len(recipe.verifier.strangers)
+            if verifies and not recipe.is_pretrained
+            else None,
+            has_token_verifier=verifies and recipe.is_pretrained,
             has_confidence_model=bool(self.verdicts),
             decoding=recipe.decoding,
         )
@@ -137,9 +148,13 @@ class Stages:
             return Twin(network, backward, self.recipe.network.width, dist, settings)
         if settings.alpha < 1 and captioner.meg is not None:
             return CodeDistance(network, dist, captioner.meg, settings.alpha, settings.match)
+        if settings.corrections:
+            return Correction(network, dist, self.corpus)
         return CrossEntropy(network, dist, isinstance(network, PaG))
 
     def _verifier(self) -> Objective:
+        if parts := self._token_verifier:
+            return TokenVerification(*parts, self.dist, self.corpus)
         checker = self.captioner.checker
         return Verification(checker.verifier, checker.detector, self.dist, self.corpus)
 
@@ -149,7 +164,18 @@ class Stages:
     @cached_property
     def _reward(self) -> Reward:
         samples = [example.sample for example in (*self.corpus.train, *self.corpus.val)]
-        return Reward(self.recipe.scst.reward, samples, self.captioner.tokenizer)
+        weights, parts = self.recipe.scst.reward, self._token_verifier
+        worth = (
+            VerifiedWorth(*parts, self.dist, self.corpus)
+            if parts and weights.get("verified")
+            else None
+        )
+        return Reward(weights, samples, self.captioner.tokenizer, worth)
+
+    @property
+    def _token_verifier(self) -> tuple[TokenVerifier, PretrainedDecoder] | None:
+        verifier, network = self.captioner.token_verifier, self.captioner.network
+        return (verifier, network) if verifier and isinstance(network, PretrainedDecoder) else None
 
     @cached_property
     def _validation(self) -> tuple[list[Sample], Scorer]:
@@ -159,17 +185,22 @@ class Stages:
     def _score_validation(self) -> dict[str, float]:
         """The COCO scores, the reward and the health of the validation paragraphs."""
         samples, scorer = self._validation
-        paragraphs = self.dist.map(self._write, samples)
+        paragraphs, rewards = zip(*self.dist.map(self._write, samples), strict=True)
         texts = [" ".join(map(self.captioner.tokenizer.decode, p)) for p in paragraphs]
-        reward = float(self._reward(paragraphs, samples).mean())
+        reward = float(np.mean(rewards))
         return {**scorer.score(texts).corpus(), "reward": reward, **health(texts)}
 
-    def _write(self, samples: Sequence[Sample]) -> list[list[Tokens]]:
-        decoder, paragraphs = self.captioner.decoder(self.recipe.decoding), []
-        for part in batched(samples, 4 * VALIDATION_BATCH):
+    def _write(self, samples: Sequence[Sample]) -> list[tuple[list[Tokens], float]]:
+        """Each sample's paragraph, and its reward."""
+        decoder, written = (
+            self.captioner.decoder(self.recipe.decoding),
+            list[tuple[list[Tokens], float]](),
+        )
+        for part in batched(samples, 4 * validation_batch(self.recipe)):
             seeds = [seed_of(sample.id) for sample in part]
             inputs = list(map(self.corpus.regions, part, seeds))
-            regions = Regions.stack(inputs, self.dist.device)
+            regions = self.captioner.network.prefixed(Regions.stack(inputs, self.dist.device))
             lengths = self.captioner.lengths(regions, decoder.options, seeds)
-            paragraphs += decoder.write(regions, lengths, seeds)
-        return paragraphs
+            paragraphs = decoder.write(regions, lengths, seeds)
+            written += zip(paragraphs, self._reward(paragraphs, part, regions), strict=True)
+        return written

@@ -18,7 +18,7 @@ from parascribe.core.errors import ParascribeError, UsageError, reason
 from parascribe.core.files import read_json
 from parascribe.core.hardware import DTYPES, pick_device, pick_precision
 from parascribe.core.hub import quiet_transformers
-from parascribe.vision.siglip import TextTower, VisionTower
+from parascribe.vision.siglip import SmolVLMTower, TextTower, VisionTower
 from parascribe.vision.spec import EncoderSpec
 
 
@@ -48,7 +48,8 @@ class _Tower:
 
 
 class PictureEncoder(_Tower):
-    """Region 0 is the whole picture; the rest are overlapping windows in reading order."""
+    """Region 0 is the whole picture; the rest are overlapping windows in reading order.
+    SmolVLM's regions are its image tokens instead."""
 
     @property
     def identity(self) -> dict[str, object]:
@@ -62,18 +63,19 @@ class PictureEncoder(_Tower):
     @cached_property
     def network(self) -> Any:
         with self._loading() as folder:
-            if self.family == "siglip":
-                return VisionTower(folder, self.dtype, self.device, self.quick)
+            if tower := {"siglip": VisionTower, "idefics3": SmolVLMTower}.get(self.family):
+                return tower(folder, self.dtype, self.device, self.quick)
             return _from_transformers(folder, self.family, self.dtype).to(self.device)
 
     def encode(self, pictures: Sequence[Image.Image]) -> np.ndarray:
-        """Pictures of spec.side pixels square to regions (B, R, D), in float16 as cached."""
+        """Pictures, squashed to a square, to regions (B, R, D), in float16 as cached."""
         return self.encode_with_patches(pictures)[0]
 
     @torch.inference_mode()
     def encode_with_patches(self, pictures: Sequence[Image.Image]) -> tuple[np.ndarray, Tensor]:
         """The regions, and the last layer's patches (B, P, D) in reading order, on the device."""
-        pixels = torch.from_numpy(np.stack([np.asarray(p) for p in pictures])).to(self.device)
+        squares = [p.resize((self.spec.side,) * 2, self.spec.resample) for p in pictures]
+        pixels = torch.from_numpy(np.stack(list(map(np.asarray, squares)))).to(self.device)
         mean, std = (torch.tensor(v, device=self.device) for v in (self.spec.mean, self.spec.std))
         pixels = ((pixels / 255 - mean) / std).permute(0, 3, 1, 2).to(self.dtype)
         # A CPU gains 4% from batches, but rounds differently for each batch size.
@@ -82,6 +84,9 @@ class PictureEncoder(_Tower):
         return torch.cat(regions).half().cpu().numpy(), torch.cat(patches)
 
     def _features(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        if self.family == "idefics3":
+            patches = self.network.patches(pixels)
+            return self.network.image_tokens(patches), patches
         is_siglip = self.family == "siglip"
         hidden = (
             self.network.patches(pixels) if is_siglip else self.network(pixels).last_hidden_state

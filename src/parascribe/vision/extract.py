@@ -5,6 +5,7 @@ import os
 import traceback
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -19,16 +20,21 @@ from parascribe.vision.encoders import PictureEncoder, SentenceEncoder
 from parascribe.vision.imported import checked_regions
 
 
-def encode_pictures(
-    encoder: PictureEncoder, pictures: Iterable[Picture]
-) -> Iterator[np.ndarray | ParascribeError]:
-    """Each picture's regions, or why it has none, in order."""
+class View(NamedTuple):
+    regions: np.ndarray
+    picture: Image.Image | None = None  # None with precomputed features
 
-    resample = Image.Resampling(encoder.spec.resample)
+
+def view_pictures(
+    encoder: PictureEncoder, pictures: Iterable[Picture], longest: int = 0
+) -> Iterator[View | ParascribeError]:
+    """Each picture's regions and pixels, or why it has none, in order. The pixels are the encoder's
+    square, or with `longest` the picture's own shape within that size."""
+    side, resample = encoder.spec.side, Image.Resampling(encoder.spec.resample)
 
     def decode(picture: Picture) -> tuple[str, Image.Image | ParascribeError]:
         try:
-            return name_of(picture), load_picture(picture, encoder.spec.side, resample=resample)
+            return name_of(picture), load_picture(picture, side * (not longest), longest, resample)
         except ParascribeError as error:
             # This error, its cause and their frames all hold the pixels decoded so far.
             traceback.clear_frames(error.__traceback__)
@@ -41,13 +47,17 @@ def encode_pictures(
         encoded = iter(encoder.encode(images) if images else [])
         for name, image in batch:
             try:
-                yield (
-                    image
-                    if isinstance(image, ParascribeError)
-                    else checked_regions(next(encoded), name)
-                )
+                if isinstance(image, ParascribeError):
+                    raise image
+                yield View(checked_regions(next(encoded), name), image)
             except ParascribeError as error:
                 yield error
+
+
+def encode_pictures(
+    encoder: PictureEncoder, pictures: Iterable[Picture]
+) -> Iterator[np.ndarray | ParascribeError]:
+    return (v.regions if isinstance(v, View) else v for v in view_pictures(encoder, pictures))
 
 
 def cache_pictures(encoder: PictureEncoder, paths: Sequence[Path]) -> list[str | ParascribeError]:

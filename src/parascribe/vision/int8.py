@@ -35,7 +35,7 @@ def rotated(x: Tensor) -> Tensor:
     return (x.float().unflatten(-1, (-1, SPREAD)) @ _HADAMARD).flatten(-2)
 
 
-class _Product:
+class Product:
     """Takes values that count steps up from `zero`, with a half added so that they round."""
 
     def __init__(self, weight: Tensor, bias: Tensor | float, zero: int, gelu: bool = False) -> None:
@@ -55,7 +55,7 @@ class _Reader:
     def __init__(self, norm: Affine, layer: Affine, epsilon: float, gelu: bool = False) -> None:
         bias = layer.bias + layer.weight @ norm.bias
         weight = rotated(layer.weight * (NORMALISED_STEP * norm.weight))
-        self.product, self.epsilon = _Product(weight, bias, SIGNED_ZERO, gelu), epsilon
+        self.product, self.epsilon = Product(weight, bias, SIGNED_ZERO, gelu), epsilon
         ones = torch.ones_like(norm.weight)
         self.to_steps = ones / NORMALISED_STEP, ones * (SIGNED_ZERO + 0.5)
 
@@ -69,7 +69,7 @@ class _Adder:
 
     def __init__(self, layer: Affine, zero: int) -> None:
         weight = (_HADAMARD @ layer.weight.unflatten(0, (-1, SPREAD))).flatten(0, 1)
-        self.product, self.bias = _Product(weight, 0.0, zero), rotated(layer.bias)
+        self.product, self.bias = Product(weight, 0.0, zero), rotated(layer.bias)
         self.zero = torch.tensor(zero + 0.5)
 
     def __call__(self, x: Tensor, values: Tensor, step: Tensor) -> None:

@@ -4,6 +4,7 @@ transformers has them too, and the tests hold these to its results. But it takes
 and it has no way to pool a part of a picture.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -20,8 +21,10 @@ Layer = Callable[[Tensor], Tensor]
 
 
 class _Transformer:
+    within = ""  # what the names of its weights begin with
+
     def __init__(self, folder: Path, tower: str, dtype: torch.dtype, device: torch.device) -> None:
-        self.dtype, self.device, self.prefix = dtype, device, f"{tower}_model."
+        self.dtype, self.device, self.prefix = dtype, device, f"{self.within}{tower}_model."
         self.file = folder / "model.safetensors"
         config = read_json(folder / "config.json").get(f"{tower}_config", {})
         self.heads, self.epsilon = (
@@ -61,7 +64,7 @@ class _Transformer:
         q, k, v = (
             x.unflatten(-1, (self.heads, -1)).transpose(1, 2) for x in (queries, keys, values)
         )
-        if self.device.type == "cpu" and mask is None:  # the fused kernel is for long sequences
+        if q.is_cpu and mask is None and k.shape[2] < 1024:  # the fused kernel is for long ones
             read = ((q * q.shape[-1] ** -0.5) @ k.mT).softmax(-1) @ v
         else:
             read = F.scaled_dot_product_attention(q, k, v, mask)
@@ -91,7 +94,7 @@ def _through(layers: Sequence[Layer], x: Tensor) -> Tensor:
     return x
 
 
-class VisionTower(_Transformer):
+class _PatchTower(_Transformer):
     def __init__(self, folder: Path, dtype: torch.dtype, device: torch.device, quick: bool) -> None:
         """`quick` computes in 8-bit integers where the processor is good at that."""
         super().__init__(folder, "vision", dtype, device)
@@ -107,6 +110,35 @@ class VisionTower(_Transformer):
         self.embed = self.linear("embeddings.patch_embedding")
         self.positions = self.tensor("embeddings.position_embedding.weight")
         self.last_norm = self.norm("post_layernorm")
+
+    def patches(self, pixels: Tensor) -> Tensor:
+        """(B, 3, H, W) to (B, patches, D)."""
+        size = self.patch
+        squares = pixels.unfold(2, size, size).unfold(3, size, size).permute(0, 2, 3, 1, 4, 5)
+        embedded = self.embed(squares.flatten(3).flatten(1, 2)) + self.positions
+        return self.last_norm(_through(self.blocks, embedded))
+
+
+class SmolVLMTower(_PatchTower):
+    """SigLIP at 512 pixels, as SmolVLM tuned it, and the connector to its language model."""
+
+    within = "model."
+
+    def __init__(self, folder: Path, dtype: torch.dtype, device: torch.device, quick: bool) -> None:
+        super().__init__(folder, dtype, device, quick)
+        self.merged, self.prefix = read_json(folder / "config.json")["scale_factor"], self.within
+        self.project = frozen_linear(self.tensor("connector.modality_projection.proj.weight"), None)
+
+    def image_tokens(self, patches: Tensor) -> Tensor:
+        """Each square of merged x merged patches becomes one token: (B, tokens, W)."""
+        side = math.isqrt(patches.shape[1]) // self.merged
+        squares = patches.unflatten(1, (side, self.merged, side, self.merged)).transpose(2, 3)
+        return self.project(squares.flatten(3).flatten(1, 2))
+
+
+class VisionTower(_PatchTower):
+    def __init__(self, folder: Path, dtype: torch.dtype, device: torch.device, quick: bool) -> None:
+        super().__init__(folder, dtype, device, quick)
         weight, bias = (
             self.tensor(f"head.attention.in_proj_{part}") for part in ("weight", "bias")
         )
@@ -118,13 +150,6 @@ class VisionTower(_Transformer):
             self.norm("head.layernorm"),
             self.mlp("head.mlp"),
         )
-
-    def patches(self, pixels: Tensor) -> Tensor:
-        """(B, 3, H, W) to (B, patches, D)."""
-        size = self.patch
-        squares = pixels.unfold(2, size, size).unfold(3, size, size).permute(0, 2, 3, 1, 4, 5)
-        embedded = self.embed(squares.flatten(3).flatten(1, 2)) + self.positions
-        return self.last_norm(_through(self.blocks, embedded))
 
     def pool(self, patches: Tensor, windows: Tensor) -> Tensor:
         """The model's own pooling head, once for each window, puts each in the space of text."""

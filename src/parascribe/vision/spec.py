@@ -41,7 +41,11 @@ class EncoderSpec(BaseModel):
             settings |= {"image_mean": 0, "image_std": 1}
         crop = settings.get("do_center_crop", True) and settings.get("crop_size")
         size = crop or settings.get("size")
-        side = size.get("height", size.get("shortest_edge")) if isinstance(size, dict) else size
+        side = size
+        if isinstance(size, dict):
+            side = size.get("height") or size.get("shortest_edge")
+        if tile := settings.get("max_image_size"):  # SmolVLM sees one tile, unsplit
+            side, settings["resample"] = tile["longest_edge"], BICUBIC
         if not side or "image_mean" not in settings or "image_std" not in settings:
             raise ParascribeError(f"{name}: not a picture encoder with a fixed input size")
         return cls(
