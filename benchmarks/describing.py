@@ -1,4 +1,4 @@
-"""`parascribe describe` beside SmolVLM-256M and beside plain SigLIP.
+"""The bundled model beside SmolVLM-256M and beside plain SigLIP.
 
 Usage: describing.py FOLDER_OF_PHOTOS [MOST_FOR_THE_MEMORY_TEST]
 """
@@ -12,6 +12,7 @@ from common import PARASCRIBE, name_the_machine, report, run
 from PIL import Image
 
 PEER = "HuggingFaceTB/SmolVLM-256M-Instruct"
+BUNDLED = ("--model", "bundled")
 
 
 def rate(work, items: list) -> float:
@@ -69,19 +70,19 @@ def main(folder: str, most: str = "5000") -> None:
     photos = sorted(Path(folder).glob("*.jpg"))
     # Whole processes first: a child's peak memory starts from this process's size.
     report("--help", run(*PARASCRIBE, "--help", repeats=5).seconds, "s", at_most=0.3)
-    ours = run(*PARASCRIBE, "describe", photos[0], repeats=3).seconds
+    ours = run(*PARASCRIBE, "describe", *BUNDLED, photos[0], repeats=3).seconds
     theirs = run(sys.executable, __file__, "--peer", photos[0], repeats=2).seconds
     report("one photo, whole process", ours, "s")
     report("  SmolVLM-256M's script", theirs, "s")
     report("  times as fast", theirs / ours, "x", at_least=2)
     for count in (int(most) // 10, int(most)):
-        cost = run(*PARASCRIBE, "describe", *photos[:count], "--format", "jsonl")
+        cost = run(*PARASCRIBE, "describe", *BUNDLED, *photos[:count], "--format", "jsonl")
         report(f"the command on {count:,} photos", count / cost.seconds, "a second")
         report("  peak memory", cost.megabytes, "MB", at_most=1500)
 
     import parascribe
 
-    model = parascribe.load()
+    model = parascribe.load("bundled")
     small = rate(lambda paths: list(model.describe_many(paths)), photos[:160])
     with tempfile.TemporaryDirectory() as scratch:
         for photo in photos[:48]:

@@ -15,7 +15,7 @@ from parascribe.data.text import count_words
 
 @pytest.fixture(scope="module")
 def model():
-    return parascribe.load()
+    return parascribe.load("bundled")
 
 
 def test_fits_in_25_megabytes_with_megs_encoder(model):
@@ -73,7 +73,9 @@ def test_is_unsure_of_what_is_not_a_photo(run, tmp_path):
     page.save(tmp_path / "page.png")
     (figure := Figure()).subplots().bar(["cats", "dogs", "fish"], [3, 5, 2])
     figure.savefig(tmp_path / "chart.png")
-    outcome = run("describe", tmp_path, "--format", "jsonl", "--sidecar", "txt")
+    outcome = run(
+        "describe", tmp_path, "--model", "bundled", "--format", "jsonl", "--sidecar", "txt"
+    )
     assert [(row["paragraph"], row["unsure"]) for row in outcome.rows] == [("", True)] * 6
     assert (
         outcome.status == 0

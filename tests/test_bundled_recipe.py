@@ -67,7 +67,7 @@ def test_the_recipe_builds_a_model_like_the_bundled_one(pictures, tiny, verifyin
     for name, path in {"subjects": texts, "paragraphs": long, "captions": pictures}.items():
         settings[f"extra.{name}.path"] = path
     run = parascribe.train(pictures, tmp_path / "run", "bundled", epochs=5, settings=settings)
-    ours, bundled = parascribe.load(run.folder), parascribe.load()
+    ours, bundled = parascribe.load(run.folder), parascribe.load("bundled")
     assert ours.captioner.state_dict().keys() == bundled.captioner.state_dict().keys()
     assert ours.captioner.settings.usual_length == count_words(long.read_text())
     for colour in COLOURS:

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from toys import COLOURS, TINY, picture_of
+from toys import COLOURS, EXAMPLES, TINY, picture_of
 
 import parascribe
 from parascribe.captioners.folders import BUNDLED
@@ -55,3 +55,10 @@ def test_the_bundled_writer_agrees_with_a_cpu():
     ours, theirs = (w.write(inputs, w.settings.decoding) for w in (cpu, cuda))
     same = [[s.text for s in a] == [s.text for s in b] for a, b in zip(ours, theirs, strict=True)]
     assert all(ours) and np.mean(same) > 0.9
+
+
+def test_careful_sees_on_a_gpu_what_it_sees_on_a_cpu():
+    model = parascribe.load(device="cuda")
+    cat, coffee = model.describe_many([EXAMPLES / "cat.jpg", EXAMPLES / "coffee.jpg"])
+    assert "cat" in cat.alt_text and "cup" in coffee.paragraph
+    assert model.captioner.network.base.embedding.is_cuda

@@ -108,7 +108,9 @@ def test_the_bundled_model_needs_no_private_call_of_torch(monkeypatch):
                 if name.startswith("_is_") or name == "get_capabilities":
                     patch.delattr(torch.cpu, name)
             forget()
-            assert "cat" in parascribe.load(device="cpu").describe(EXAMPLES / "cat.jpg").paragraph
+            assert (
+                "cat" in parascribe.load("bundled", "cpu").describe(EXAMPLES / "cat.jpg").paragraph
+            )
             assert not kernels.has_packed_linear(torch.float32)
     finally:
         forget()
@@ -145,7 +147,7 @@ def test_real_dinov2_tells_pictures_apart():
 
 def test_offline_without_the_encoder_is_one_line(tmp_path):
     result = subprocess.run(
-        [sys.executable, "-m", "parascribe", "describe", EXAMPLES / "cat.jpg"],
+        [sys.executable, "-m", "parascribe", "describe", "--model=bundled", EXAMPLES / "cat.jpg"],
         env={**os.environ, "HF_HUB_CACHE": str(tmp_path), "HF_HUB_OFFLINE": "1"},
         capture_output=True,
         text=True,

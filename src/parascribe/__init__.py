@@ -14,27 +14,32 @@ if TYPE_CHECKING:
     from parascribe.captioners.loading import load
     from parascribe.captioners.trained import Model
     from parascribe.core.description import Description, Failure, Sentence
+    from parascribe.documents.alt import Documents, alt_text
+    from parascribe.documents.proposals import Proposal
     from parascribe.metrics.evaluation import Evaluation, evaluate
     from parascribe.metrics.scorer import Scorer
     from parascribe.retrieval.indexing import index
     from parascribe.retrieval.searching import Hit, Index
     from parascribe.training.pipeline import Run, train
 
-__version__ = "0.2.0"
+__version__ = "0.3.0.dev0"
 __all__ = [
     "Case",
     "Describer",
     "Description",
+    "Documents",
     "Evaluation",
     "Failure",
     "Hit",
     "Index",
     "Model",
     "ParascribeError",
+    "Proposal",
     "Run",
     "Scorer",
     "Sentence",
     "UsageError",
+    "alt_text",
     "evaluate",
     "index",
     "load",
@@ -49,6 +54,8 @@ _MODULES = {
     "captioners.base": ("Case", "Describer"),
     "captioners.loading": ("load",),
     "captioners.trained": ("Model",),
+    "documents.alt": ("Documents", "alt_text"),
+    "documents.proposals": ("Proposal",),
     "retrieval.indexing": ("index",),
     "retrieval.searching": ("Hit", "Index"),
     "training.pipeline": ("Run", "train"),

@@ -48,6 +48,9 @@ def describe(
     sentences: Annotated[int | None, Option(min=1, help="This many sentences.")] = None,
     forbid: Annotated[list[str] | None, Option(help="A word or phrase never to write.")] = None,
     opening: Annotated[str | None, Option(help="The paragraph's first words.")] = None,
+    neutral: Annotated[
+        bool, Option("--neutral", help='Say "person" or "child", never a sex.')
+    ] = False,
     min_confidence: Annotated[
         float | None, Option(help="Drop sentences below this; 0 keeps all.")
     ] = None,
@@ -116,6 +119,7 @@ def describe(
         beams=beams,
         temperature=temperature,
         seed=seed,
+        neutral=neutral or None,
         trigram_penalty=trigram_penalty,
     )
     targets = Targets(sidecar, embed)

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from typer import Option
 
 ModelName = Annotated[
-    str | None, Option("--model", help="A model's folder or hub name; by default the bundled one.")
+    str | None, Option("--model", help="careful, bundled, a folder, a hub name or a server's URL.")
 ]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:1 and so on.")]
 Precision = Annotated[

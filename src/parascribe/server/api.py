@@ -79,6 +79,7 @@ async def described(batcher: Batcher, picture: ModelInput, wishes: Wishes) -> di
         sentences=wishes.sentences,
         opening=wishes.opening,
         forbid=wishes.forbid or None,
+        neutral=wishes.neutral or None,
     )
     result = await asyncio.wrap_future(batcher.submit([picture], options)[0])
     if isinstance(result, Failure):
