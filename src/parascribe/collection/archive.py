@@ -15,7 +15,7 @@ from parascribe.captioners.base import Case, Describer
 from parascribe.captioners.folders import SETTINGS, fingerprint, is_ours
 from parascribe.collection.formats import Format
 from parascribe.collection.paths import absolute
-from parascribe.collection.placing import Targets
+from parascribe.collection.placing import Targets, misplaced_sidecars
 from parascribe.collection.results_file import ResultsFile
 from parascribe.collection.rows import Item, Rows
 from parascribe.collection.survey import Found, Survey
@@ -188,6 +188,11 @@ class Archive:
                 for message in collection.tidy(filter(None, ours)):
                     log.error("%s", message)
                     self.tally.failed += 1
+            elif misplaced := misplaced_sidecars(collection.folder):
+                log.warning(
+                    "%s: about another picture than the one of that name; --sidecar sorts that out",
+                    some_of(misplaced, 3),
+                )
             if self.overwrite:  # a run that was stopped goes on where it was
                 self._since = collection.catalog.noted(f"renewing {self.maker}") or time.time()
                 collection.catalog.note(f"renewing {self.maker}", self._since)

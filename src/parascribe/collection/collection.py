@@ -18,7 +18,7 @@ from parascribe.collection.catalog import MISSING, PRUNED, Catalog, Facts, Recor
 from parascribe.collection.dates import day_of
 from parascribe.collection.folder import Folder, open_catalog, root_for
 from parascribe.collection.formats import FORMATS
-from parascribe.collection.gathering import FIELDS, Places, gather, give, store
+from parascribe.collection.gathering import FIELDS, Places, gather, give, note_look, store
 from parascribe.collection.paths import Base, absolute
 from parascribe.collection.placing import Placer, Targets, bring_sidecars_home
 from parascribe.collection.results_file import ResultsFile
@@ -95,6 +95,7 @@ class Collection:
             if self.folder.stamp(record.path) != record.stamp:
                 raise ParascribeError(f"{self.path(record)}: changed while it was being described")
             record.draft, record.maker = self.catalog.add_text(record.picture, draft, maker), maker
+            note_look(self.folder, record, facts)
             store(self.catalog, record, facts)
 
     def recover_draft(self, record: Record, draft: Description) -> None:
@@ -130,6 +131,7 @@ class Collection:
             if (id := digest(revision, vars(words))[:16]) not in facts.taken:
                 facts.taken.append(id)
                 give(facts, words)
+                note_look(self.folder, record, facts)
                 store(self.catalog, record, facts)
 
     def take_edits(self, results: ResultsFile) -> None:

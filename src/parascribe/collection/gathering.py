@@ -13,7 +13,7 @@ from parascribe.collection.dates import day_taken
 from parascribe.collection.embedded import Embedded, read_embedded
 from parascribe.collection.fields import Held, is_from_0_2, read_fields
 from parascribe.collection.folder import Folder, parked_name
-from parascribe.collection.identity import look_of
+from parascribe.collection.looks import look_of
 from parascribe.collection.sidecars import Sidecar, is_describable, split
 from parascribe.collection.texts import Words, combined, distinct, text_id, without
 from parascribe.core.description import Description, Sentence
@@ -52,14 +52,20 @@ def gather(folder: Folder, record: Record, facts: Facts) -> Places:
         f"/{path}" if path in folder.claims else path.rpartition("/")[2]: sidecar.state
         for path, sidecar in places.sidecars.items()
     }
-    if (places.sidecars or facts.words) and not facts.look and folder.catalog.file:
-        facts.look = look_of(folder.absolute(record.path))
-        facts.moment = places.files[record.path].taken if places.files else ""
+    if places.sidecars or facts.words or record.draft:
+        note_look(folder, record, facts)
+    facts.moment = places.files[record.path].taken if places.files else facts.moment
     packets = (sidecar.packet for sidecar in places.sidecars.values() if sidecar.packet)
     facts.day = day_taken(packets, places.files.values())
     record.around, record.done = around, "placed" * any(h.draft for h in held)
     store(folder.catalog, record, facts)
     return places
+
+
+def note_look(folder: Folder, record: Record, facts: Facts) -> None:
+    """Any picture with a text needs one, to be known again after it was retouched."""
+    if not facts.look and folder.catalog.file and folder.stamp(record.path) == record.stamp:
+        facts.look = look_of(folder.absolute(record.path))
 
 
 def store(catalog: Catalog, record: Record, facts: Facts) -> None:
@@ -138,14 +144,14 @@ def _read_sidecars(folder: Folder, record: Record, places: Places) -> None:
     for claimed in folder.claimed_by(record):
         for path in filter(folder.status, dict.fromkeys([parked_name(claimed, record), claimed])):
             sidecar = Sidecar.read(folder.file(path))
-            if sidecar.state.text == folder.claims[claimed][1] or not _has_neighbour(folder, path):
+            if sidecar.state.text == folder.claims[claimed][1] or not has_neighbour(folder, path):
                 folder.release(claimed)
                 folder.claim(path, record, sidecar.state.text)
                 places.sidecars[path] = sidecar
                 break
 
 
-def _has_neighbour(folder: Folder, sidecar: str) -> bool:
+def has_neighbour(folder: Folder, sidecar: str) -> bool:
     listing, _, name = folder.locate(sidecar)
     return listing.is_taken(name)
 

@@ -8,24 +8,18 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
 from PIL import ImageSequence
 from PIL.TiffImagePlugin import TiffImageFile
 
-from parascribe.core.errors import ParascribeError
 from parascribe.core.files import file_digest
 from parascribe.data.folders import RAW_SUFFIXES, suffix_of
-from parascribe.data.pictures import load_picture, opened
+from parascribe.data.pictures import opened
 
 _PNG_PIXELS = {b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"fdAT"}
 _WEBP_PIXELS = {b"VP8 ", b"VP8L", b"ALPH", b"ANMF"}
 _TIFF_SHAPE = (256, 257, 258, 262, 320)  # width, height, depth, colour model, palette
 _TIFF_PIXELS = ((273, 279), (324, 325))  # the offsets and sizes of strips, and of tiles
 _BLOCK = 2**22
-
-# Of 3,400 pairs of unrelated photos these let 6% pass, and every photo that was cropped by a tenth.
-LEAST_CORRELATION = 0.6
-MOST_COLOUR_DISTANCE = 15
 
 
 def stamp_of(name: str, status: os.stat_result) -> str:
@@ -124,27 +118,3 @@ def _frames(path: str, content: mmap.mmap) -> Iterator[bytes]:
             for start, size in zip(tags[offsets], tags[sizes], strict=True):
                 yield from _span(content, start, start + min(size, left))
                 left -= min(size, left)
-
-
-def look_of(path: str) -> str:
-    """An 8 x 8 thumbnail, which outlasts retouching. Empty if the picture cannot be read."""
-    try:
-        return load_picture(path, 8).tobytes().hex()
-    except ParascribeError:
-        return ""
-
-
-def look_alike(*looks: str) -> bool:
-    """Whether one may be the other retouched: it has the same layout, or the same colours."""
-    old, new = (np.frombuffer(bytes.fromhex(look), np.uint8).reshape(8, 8, 3) for look in looks)
-
-    def layout(pixels: np.ndarray) -> np.ndarray:
-        grey = pixels.mean(2) - pixels.mean()
-        return grey / (np.linalg.norm(grey) + 8)  # a flat picture has none
-
-    def colours(pixels: np.ndarray) -> np.ndarray:
-        return np.sort(pixels.reshape(-1, 3), 0).astype(float)
-
-    correlation = max((layout(old) * np.rot90(layout(new), turns)).sum() for turns in range(4))
-    distance = np.abs(colours(old) - colours(new)).mean()
-    return bool(correlation > LEAST_CORRELATION or distance < MOST_COLOUR_DISTANCE)

@@ -9,7 +9,13 @@ from parascribe.collection import exiftool
 from parascribe.collection.catalog import Facts, Record
 from parascribe.collection.fields import Wanted, carry_over, fill
 from parascribe.collection.folder import Folder, parked_name
-from parascribe.collection.gathering import Places, draft_in_txt, held_inside, is_earlier_draft
+from parascribe.collection.gathering import (
+    Places,
+    draft_in_txt,
+    has_neighbour,
+    held_inside,
+    is_earlier_draft,
+)
 from parascribe.collection.sidecars import PARKED, Sidecar, SidecarKind, split, suffix_of_sidecar
 from parascribe.collection.texts import text_id
 from parascribe.collection.xmp import Packet, Property
@@ -184,6 +190,15 @@ def short_name(folder: Folder, record: Record, suffix: str) -> str:
         rivals = []
     is_shared = rivals or listing.is_whole_name(stem) or split(name)[1] == suffix
     return f"{parent}{name if is_shared else stem}{suffix}"
+
+
+def misplaced_sidecars(folder: Folder) -> list[str]:
+    """Those that a photo manager would show with the wrong picture."""
+    return [
+        path
+        for path in sorted(folder.claims)
+        if has_neighbour(folder, path) and folder.status(path)
+    ]
 
 
 def bring_sidecars_home(folder: Folder, present: Collection[int]) -> list[str]:

@@ -13,9 +13,11 @@ from parascribe.collection.catalog import MISSING, PRESENT, Catalog, Facts, Reco
 from parascribe.collection.claims import claim_sidecars
 from parascribe.collection.embedded import read_embedded
 from parascribe.collection.folder import Folder, catalog_in
-from parascribe.collection.identity import look_alike, look_of, picture_id, size_in, stamp_of
+from parascribe.collection.identity import picture_id, size_in, stamp_of
+from parascribe.collection.looks import look_alike, look_of
 from parascribe.collection.paths import pair_up
 from parascribe.collection.sidecars import inode_of, split
+from parascribe.collection.texts import text_id
 from parascribe.core.errors import ParascribeError
 from parascribe.core.progress import track
 from parascribe.core.streams import batched, in_background
@@ -139,7 +141,7 @@ class Tracker:
     def _move(self, record: Record, path: str, is_same_file: bool = False) -> bool:
         """Returns True if nothing but its path and inode is left to store."""
         old, was_absent, (stamp, inode) = record.path, record.absence, self.files[path]
-        was_copied = not is_same_file and size_in(stamp) == size_in(record.stamp)  # to another disk
+        was_copied = not is_same_file and self._was_copied(record, self.files[path])
         self.gone.pop(record.id, None)
         self.found[path] = record
         record.has_moved = old != path
@@ -154,6 +156,13 @@ class Tracker:
         record.around = record.around if is_same_file and not facts.has_moved else ""
         self.catalog.put(record, facts)
         return False
+
+    def _was_copied(self, record: Record, file: _File) -> bool:
+        """As to another disk, perhaps without its sidecars; and not just touched where it lies."""
+        if size_in(file.stamp) != size_in(record.stamp):
+            return False
+        is_elsewhere = self.catalog.noted("root") not in (None, os.fsencode(self.folder.root))
+        return file.inode != record.inode or is_elsewhere
 
     def _follow_content(self, pictures: dict[str, str]) -> None:
         present, lost = {record.id for record in self.found.values()}, []
@@ -172,37 +181,50 @@ class Tracker:
 
     def _follow_names(self, pictures: dict[str, str]) -> None:
         """A picture that was retouched or converted keeps a person's words, but not the draft."""
-        stems = {_stem(record.path): record for record in self.gone.values()}
-        for path, picture in list(pictures.items()):
+        stems: dict[str, list[Record]] = {}
+        for lost in sorted(self.gone.values(), key=lambda record: (record.absence, -record.id)):
+            stems.setdefault(_stem(lost.path), []).append(lost)
+        # Of photo.jpg and photo.png, the one that has the old name has the first claim.
+        names = {record.path for record in self.gone.values()}
+        for path, picture in sorted(pictures.items(), key=lambda pair: pair[0] not in names):
             listing, parent, name = self.folder.locate(path)
             raw = listing.pair(name)[1]
             alone = [r for r in self.catalog.at(parent + raw) if not r.absence] if raw else []
-            if not (record := stems.get(_stem(path)) or next(iter(alone), None)):
+            before = sorted(stems.get(_stem(path), []), key=lambda record: record.path != path)
+            # A RAW file's JPEG has only now come.
+            half = next((r for r in [*before, *alone] if _name(r.path) == raw), None)
+            if not (record := half or self._retouched(before, path, picture)):
                 continue
             facts = self.catalog.facts(record)
-            is_half = _name(record.path) == raw  # of a pair, whose JPEG has only now come
-            if not is_half and not self._may_be_retouched(record, facts, path, picture):
-                continue
-            if is_half and (draft := self.catalog.draft(record.picture, record.draft)):
+            if half and (draft := self.catalog.draft(record.picture, record.draft)):
                 self.catalog.add_text(picture, draft, record.maker)
+            # An editor may drop the caption inside a picture, and that does not withdraw it.
+            beside = {state.text for state in facts.sidecars.values()}
+            facts.has_moved |= text_id(facts.words.paragraph) not in beside and bool(facts.words)
             facts.earlier.append(record.picture)
             facts.look, record.picture, record.done = "", picture, ""
             record.draft, record.maker, _ = self.catalog.latest_draft(picture)
             self.catalog.put(record, facts)
             self._move(record, path)
-            stems.pop(_stem(path), None)
+            stems[_stem(path)] = [other for other in before if other is not record]
             del pictures[path]
 
-    def _may_be_retouched(self, record: Record, facts: Facts, path: str, picture: str) -> bool:
-        if picture in facts.earlier:
-            return True
-        if self.catalog.of_picture(picture):
-            return False
-        moment = read_embedded(self.folder.absolute(path)).taken if facts.moment else ""
-        if moment and moment == facts.moment and moment[0] in "12":
-            return True
-        look = look_of(self.folder.absolute(path)) if facts.look else ""
-        return look_alike(facts.look, look) if look else not record.absence
+    def _retouched(self, records: Sequence[Record], path: str, picture: str) -> Record | None:
+        """The one that this file is a new state of. In doubt none: its text is then set aside."""
+        known = {record: self.catalog.facts(record) for record in records}
+        if undone := next((r for r, facts in known.items() if picture in facts.earlier), None):
+            return undone
+        if not any(facts.look for facts in known.values()) or self.catalog.of_picture(picture):
+            return None
+        file = self.folder.absolute(path)
+        look = look_of(file)
+        moment = read_embedded(file).taken if look else ""
+        for record, facts in known.items():
+            # Two frames from a tripod differ in little but their time.
+            is_another_shot = moment and facts.moment and moment != facts.moment
+            if not is_another_shot and look_alike(facts.look, look):
+                return record
+        return None
 
     def _add(self, pictures: dict[str, str], others: Sequence[Catalog]) -> None:
         # Files that arrive together are not each other's copies: each has its own words.
