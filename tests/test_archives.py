@@ -8,8 +8,9 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image
 from stand_ins import StandIn, draft, indexed, replace_in, save, table
 
 from parascribe import ParascribeError
@@ -322,6 +323,105 @@ def test_a_retouched_picture_keeps_a_persons_text_and_another_picture_does_not(r
     texts = {"p/a.jpg": "Anna.", "p/b.jpg": draft(7, "two"), "p/sub/c.png": draft(3, "two")}
     assert paragraphs() == texts and Path("p/sub/c.txt").read_text().strip() == draft(3, "two")
     assert [path.read_text() for path in Path("p").glob("*.unmatched")] == ["Berta."]
+
+
+def scene(seed, moment="", caption=""):
+    """Saves p/a.jpg. All have one layout and the same colours, and differ in their details."""
+    details = np.random.default_rng(seed).integers(0, 60, (32, 32, 1))
+    pixels = np.broadcast_to(details + 5 * np.arange(32)[:, None, None], (32, 32, 3))
+    exif = Image.Exif()
+    if moment:
+        exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.DateTimeOriginal] = moment
+    if caption:
+        exif[ExifTags.Base.ImageDescription] = caption
+    Image.fromarray(pixels.astype(np.uint8)).resize((160, 120)).save("p/a.jpg", exif=exif)
+
+
+def darken():
+    Image.open("p/a.jpg").point(lambda value: value * 0.7).save("p/a.jpg")
+
+
+NOON, LATER = "1987:06:01 12:00:00", "1987:06:01 12:00:01"
+
+
+@pytest.mark.parametrize(
+    ("change", "is_kept"),
+    [
+        (darken, True),
+        (lambda: scene(2), False),
+        (lambda: scene(2, NOON), False),  # a batch of scans was given one date
+        (lambda: (darken(), Image.open("p/a.jpg").rotate(180).save("p/a.jpg")), True),
+    ],
+)
+@pytest.mark.parametrize("place", ["txt", "row", "unread row"])
+def test_a_text_outlasts_retouching_but_not_replacing(run, place, change, is_kept):
+    scene(1, NOON)
+    command = "describe", "p", "-o", "o.csv", *["--sidecar", "txt"] * (place == "txt")
+    run(*command)
+    replace_in("p/a.txt" if place == "txt" else "o.csv", paragraphs()["p/a.jpg"], "Anna.")
+    if place != "unread row":
+        run(*command)
+    change()
+    outcome = run(*command)
+    assert (paragraphs()["p/a.jpg"] == "Anna.") == is_kept != (".unmatched" in outcome.err)
+    assert is_kept != any("Anna." in path.read_text() for path in Path().rglob("*.unmatched"))
+
+
+def test_the_next_frame_is_another_picture_until_a_person_says_otherwise(run):
+    scene(1, NOON)
+    Path("p/a.txt").write_text("Anna.")
+    run(*NIGHTLY)
+    scene(1, LATER)
+    picture = Image.open("p/a.jpg")
+    picture.save("p/a.jpg", quality=50, exif=picture.getexif())
+    assert "a.txt: about another picture" in run("describe", "p", "-o", "o.csv").err
+    run(*NIGHTLY)
+    assert hits()["p/a.jpg"] != "Anna."
+    next(Path("p").glob("*.txt.unmatched")).replace("p/a.txt")
+    run(*NIGHTLY)
+    assert hits()["p/a.jpg"] == "Anna."
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_a_file_that_was_caught_half_written_is_judged_once_it_is_whole(run, seed):
+    scene(1)
+    Path("p/a.txt").write_text("Anna.")
+    run(*NIGHTLY)
+    Path("p/a.jpg").write_bytes(b"")
+    run(*NIGHTLY)
+    scene(seed)
+    darken()
+    run(*NIGHTLY)
+    assert (hits()["p/a.jpg"] == "Anna.") == Path("p/a.txt").exists() == (seed == 1)
+
+
+def test_a_caption_that_an_editor_drops_is_kept(run):
+    scene(1, caption="Anna at the well.")
+    run("describe", "p", "-o", "o.csv")
+    darken()
+    run(*NIGHTLY)
+    assert paragraphs()["p/a.jpg"] == fields("p/a.jpg.xmp")[0] == "Anna at the well."
+
+
+@pytest.mark.parametrize("change", [lambda: os.utime("p/a.jpg", (1, 1)), darken])
+def test_a_text_is_withdrawn_even_if_its_picture_was_touched(run, change):
+    scene(1)
+    Path("p/a.txt").write_text("Anna.")
+    command = "describe", "p", "-o", "o.csv", "--index", "index"
+    run(*command)
+    Path("p/a.txt").unlink()
+    change()
+    run(*command)
+    assert paragraphs() == hits() and hits()["p/a.jpg"].startswith("Picture")
+
+
+@pytest.mark.parametrize("name", ["page.html", "Report.DOCX", "notes.md"])
+def test_a_document_is_pointed_to_alt(run, name):
+    Path(name).write_text("Hello")
+    alone, mixed = run("describe", name), run("describe", name, "p/a.jpg")
+    assert (alone.status, mixed.status, alone.err.count("\n")) == (1, 1, 1)
+    assert all(name in err and "parascribe alt" in err for err in (alone.err, mixed.err))
+    assert draft(1) in mixed.out and "1 described" in mixed.err and "1 failed" in mixed.err
 
 
 def test_a_subfolder_and_its_parent_share_what_they_know(run, model):

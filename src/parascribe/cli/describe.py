@@ -86,13 +86,22 @@ def describe(
     from parascribe.collection.placing import Targets
     from parascribe.collection.survey import Survey
     from parascribe.core.progress import log
-    from parascribe.data.folders import Walk
+    from parascribe.data.folders import Walk, suffix_of
+    from parascribe.documents.opening import SUFFIXES as DOCUMENTS
     from parascribe.generation.options import Changes
     from parascribe.retrieval.indexing import indexer
 
     if embed:
         find_exiftool()
     walk, named = Walk(exclude or ()), paths or []
+    documents = [
+        path
+        for path in named
+        if suffix_of(path) in DOCUMENTS and Path(path).is_file() and not walk.is_picture(path)
+    ]
+    advice = "a document, not a picture; `parascribe alt` writes alt text for the pictures in it"
+    if documents and documents == named:
+        raise ParascribeError(f"{some_of(documents)}: {advice}")
     if (
         output
         and output.is_file()
@@ -131,6 +140,9 @@ def describe(
         subjects = [case for _, case in dataset_cases(data, split, images, features, walk.errors)]
     else:
         subjects = list(walk.pictures(named, archive.reads_features))
+        for path in filter(subjects.__contains__, documents):  # unless it was excluded
+            subjects.remove(path)
+            walk.errors.append(f"{path}: {advice}")
     walk.report()
     if not subjects and not walk.errors and not (prune and archive.keeps):
         problem = f"{some_of(named)}: no pictures found"
@@ -155,6 +167,6 @@ def describe(
 
         tally = archive.describe(named, subjects, update_index)
     tally.failed += len(walk.errors)
-    if len(subjects) > 1 or output or archive.keeps:
+    if len(subjects) + len(documents) > 1 or output or archive.keeps:
         log.info("%s", tally)
     raise Exit(1 if tally.failed else 0)
