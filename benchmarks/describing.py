@@ -22,14 +22,14 @@ def rate(work, items: list) -> float:
     return len(items) / (time.perf_counter() - started)
 
 
-def peer():
-    """Plain transformers at its best: batched, unsplit, 90 tokens, bf16 where that is native."""
+def peer(name: str = PEER, tokens: int = 90):
+    """Plain transformers at its best: batched, unsplit, bf16 where that is native."""
     import torch
     from transformers import AutoModelForImageTextToText, AutoProcessor
 
     dtype = torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
-    processor = AutoProcessor.from_pretrained(PEER, do_image_splitting=False, local_files_only=True)
-    model = AutoModelForImageTextToText.from_pretrained(PEER, dtype=dtype, local_files_only=True)
+    processor = AutoProcessor.from_pretrained(name, do_image_splitting=False)
+    model = AutoModelForImageTextToText.from_pretrained(name, dtype=dtype)
     content = [{"type": "image"}, {"type": "text", "text": "Describe this image in a paragraph."}]
     prompt = processor.apply_chat_template(
         [{"role": "user", "content": content}], add_generation_prompt=True
@@ -38,7 +38,9 @@ def peer():
     def describe(paths):
         images = [[Image.open(path).convert("RGB")] for path in paths]
         inputs = processor(text=[prompt] * len(paths), images=images, return_tensors="pt").to(dtype)
-        return model.generate(**inputs, max_new_tokens=90, min_new_tokens=90, do_sample=False)
+        return model.generate(
+            **inputs, max_new_tokens=tokens, min_new_tokens=tokens, do_sample=False
+        )
 
     return describe
 
