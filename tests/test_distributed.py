@@ -139,6 +139,6 @@ def test_the_group_waits_long_and_no_thread_of_it_lives_on_to_abort_a_finished_r
 
 
 def test_two_processes_describe_every_picture_once(run, trained, pictures, tmp_path):
-    arguments = ["describe", pictures, "--model", trained, "--format", "jsonl"]
+    arguments = ["describe", "--data", pictures, "--model", trained, "--format", "jsonl"]
     subprocess.run([*TORCHRUN, "-m", "parascribe", *arguments, "-o", tmp_path / "out"], check=True)
     assert (tmp_path / "out").read_text() == run(*arguments).out

@@ -101,7 +101,10 @@ def test_results_for_one_split_are_scored_on_that_split(features):
 
 @pytest.mark.parametrize("name", ["out.jsonl", "out.json", "out.csv"])
 def test_scores_what_describe_wrote(run, trained, pictures, tmp_path, name):
-    assert run("describe", pictures, "--model", trained, "--output", tmp_path / name).status == 0
+    assert (
+        run("describe", "--data", pictures, "--model", trained, "--output", tmp_path / name).status
+        == 0
+    )
     assert parascribe.evaluate(tmp_path / name, pictures).scores["Bleu_1"] > 0.6
 
 

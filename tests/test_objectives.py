@@ -59,7 +59,7 @@ def test_a_sample_that_beats_greedy_becomes_likelier(prepare, recipe):
     objective, batch = prepare(recipe, "scst")
     drawn = []
 
-    def reward(paragraphs, samples):  # the samples are scored first
+    def reward(paragraphs, *_):  # the samples are scored first
         drawn.append(paragraphs)
         return np.full(len(paragraphs), 1.0 if len(drawn) == 1 else 0.5)
 
@@ -79,7 +79,7 @@ def test_a_sample_that_beats_greedy_becomes_likelier(prepare, recipe):
 @pytest.mark.parametrize("changes", [{}, {"baseline": "mean", "samples": 3, "sampling_penalty": 2}])
 def test_equal_rewards_give_no_gradient(prepare, changes):
     objective, batch = prepare("pag-meg-scst", "scst", **changes)
-    objective.reward = lambda paragraphs, samples: np.full(len(paragraphs), 0.25)
+    objective.reward = lambda paragraphs, *_: np.full(len(paragraphs), 0.25)
     objective(batch)["loss"].backward()
     assert gradient_size(objective) == 0
 

@@ -80,7 +80,7 @@ def test_the_decoder_needs_both_its_code_and_its_picture(trained, pictures, tiny
 
 
 @pytest.mark.parametrize(
-    "recipe", [name for name in recipe_names() if name not in ("bundled", "default", "fine-tune")]
+    "recipe", [name for name in recipe_names() if name.startswith(("pag", "paracnn"))]
 )
 def test_every_recipe_trains_and_describes(train, features, recipe):
     run = train("run", recipe, epochs=1)

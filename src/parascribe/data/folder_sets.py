@@ -26,6 +26,7 @@ def read_folder(folder: Path, known_texts: KnownTexts | None = None) -> list[Ite
     if known_texts and pictures:
         known = known_texts(folder, list(map(str, pictures))).items()
         items = [_item(folder, Path(path), checked_text(text, path)) for path, text in known]
+        items += _without_pictures(folder, files, pictures, {text for _, text in known})
     else:
         items = list(_with_text_files(folder, files, pictures))
     named = {picture.relative_to(folder).as_posix() for picture in pictures}
@@ -41,6 +42,18 @@ def read_folder(folder: Path, known_texts: KnownTexts | None = None) -> list[Ite
     listed = [row for row in listed if len(row.pictures) > 1 or row.pictures[0] not in written]
     covered = {name for row in listed for name in row.pictures} - written
     return [item for item in items if item.id not in covered] + listed
+
+
+def _without_pictures(
+    folder: Path, files: list[Path], pictures: list[Path], known: set[str]
+) -> list[Item]:
+    """The .txt files whose pictures are missing. A renamed picture's text is among the `known`."""
+    names = {*pictures, *(picture.with_suffix("") for picture in pictures)}
+    alone = (f for f in files if f.suffix.lower() == ".txt" and f.with_suffix("") not in names)
+    texts = ((file, checked_text(read_text(file), str(file))) for file in alone)
+    return [
+        _item(folder, f.with_suffix(""), text) for f, text in texts if text.strip() not in known
+    ]
 
 
 def _with_text_files(folder: Path, files: list[Path], pictures: list[Path]) -> Iterator[Item]:
