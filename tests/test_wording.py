@@ -27,6 +27,8 @@ from parascribe.vision.ocr import TextBlock, TextReader
         ),
         ('A close-up of a sign that reads "Fresh Fish".', "sign"),
         ("She wears a red hat, and trees line the road.", "hat, trees, road"),
+        ("A man in black sits on a car.", "man, car"),
+        ("The floor is old and shiny.", "floor"),
         ("One wears a scarf and keeps a hand on the door.", "scarf, hand, door"),
     ],
 )
@@ -51,6 +53,12 @@ def test_keywords_are_the_things_named(sentence, things):
 def test_a_paragraph_neither_repeats_nor_contradicts_itself(sentence, admitted):
     (paragraph := Paragraph()).add(Candidate("A man sits on a bench with a brown dog."))
     assert paragraph.admits(sentence) == admitted
+
+
+def test_nobody_wears_two_of_a_kind():
+    (paragraph := Paragraph()).add(Candidate("A man in grey trousers waits at a door."))
+    assert not paragraph.admits("He is wearing black pants.")
+    assert paragraph.admits("A boy in black pants holds a kite.")
 
 
 def test_a_sentence_cannot_lean_on_one_that_was_dropped():

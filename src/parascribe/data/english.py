@@ -78,6 +78,8 @@ _SAME = {
 }
 QUOTE = re.compile(r'"([^"]*)(?:"|$)')
 _TAKES_AN = re.compile("[ai]|o(?!ne)|e(?![uw])|u(?!ni|s[eua]|t[eio]|r[ia]|k)|h(our|on[eo]|eir)")
+_PREDICATE = re.compile(r" (is|are) \w+( and \w+)?\.$|(?<= takes) place")  # "The floor is shiny."
+_ONLY_VERBS = _words("sit stand lie rise hang wear hold shine grow stretch run walk rest")
 _WORD = re.compile(r"[^\W\d_]+(?:-[^\W\d_]+)*(?:'s)?|,")
 
 
@@ -161,8 +163,9 @@ def keywords(sentences: Iterable[str]) -> tuple[str, ...]:
     """The things that the sentences name, each once, in order."""
     names: dict[str, str] = {}
     for sentence in sentences:
-        for phrase in noun_phrases(sentence):
-            if phrase.is_thing:
+        for phrase in noun_phrases(_PREDICATE.sub("", sentence)):
+            is_verb = len(phrase.words) == 1 and phrase.head in _ONLY_VERBS
+            if phrase.is_thing and not is_verb:
                 names.setdefault(phrase.head, phrase.name)
     return tuple(names.values())
 

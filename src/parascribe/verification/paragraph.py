@@ -23,6 +23,7 @@ _INTRODUCING = COUNTS | {"", "a", "an", "several", "some", "many"}
 _LEANING = frozenset("it its they their one another both each some other others".split())
 _CLOTHES = [  # nobody wears two of a kind
     frozenset("shirt t-shirt top blouse jersey sweater".split()),
+    frozenset("trouser pant jean skirt".split()),
     frozenset("hat cap helmet".split()),
     frozenset("jacket coat suit".split()),
 ]
