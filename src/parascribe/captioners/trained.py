@@ -67,7 +67,7 @@ class Model(Describer):
         self.reads_features = spec is None
         self.batch_size = 16 if self.captioner.device.type == "cpu" else 128
         self.reader = TextReader() if self.captioner.settings.network.kind == "pretrained" else None
-        # The bundled model is a second writer, and a second opinion on who is a man or a woman.
+        # The bundled model is a second opinion: for the verifier, and on who is a man or a woman.
         has_partner = self.captioner.token_verifier is not None
         self.partner = Model(BUNDLED, device, precision) if has_partner else None
 
@@ -101,7 +101,7 @@ class Model(Describer):
         opinions = [SecondOpinion() for _ in drafts]
         if self.partner and (encoder := self.partner.encoder):
             theirs = [Encoded(list(encoder.encode(draft.pictures))) for draft in drafts]
-            opinions = self.partner.opinions(theirs, writes=options.verify)
+            opinions = self.partner.opinions(theirs)
         elif options.cautious and self.captioner.verifier:
             opinions = self.opinions(seen)
         inputs = [self.captioner.space.of_pictures(one.regions) for one in seen]
@@ -112,18 +112,14 @@ class Model(Describer):
             if options.cautious and opinion.chances:
                 draft.unsure_sexes = unsure_sexes(opinion.chances)
 
-    def opinions(self, pictures: Sequence[Encoded], writes: bool = False) -> list[SecondOpinion]:
-        """What this model's verifier makes of each picture; with `writes`, its sentences too."""
-        captioner, tokenizer = self.captioner, self.captioner.tokenizer
-        inputs = [captioner.space.of_pictures(one.regions) for one in pictures]
-        written = captioner.write(inputs, captioner.settings.decoding) if writes else None
+    def opinions(self, pictures: Sequence[Encoded]) -> list[SecondOpinion]:
+        """What this model's detector and verifier make of each picture."""
+        tokenizer, opinions = self.captioner.tokenizer, []
         known = {word: i for word, i in tokenizer.ids.items() if tokenizer.is_content[i]}
-        opinions = []
-        for row, picture in enumerate(pictures):
+        for picture in pictures:
             chances = self._detect([picture])[0].logits[0].sigmoid().tolist()
-            drafts = [s.text for s in written[row] if not s.doubtful] if written else []
             by_word = {word: chances[index] for word, index in known.items()}
-            opinions.append(SecondOpinion(by_word, partial(self.confidences, picture), drafts))
+            opinions.append(SecondOpinion(by_word, partial(self.confidences, picture)))
         return opinions
 
     def encode(self, picture: Subject) -> Encoded:

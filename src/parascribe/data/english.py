@@ -164,7 +164,7 @@ def keywords(sentences: Iterable[str]) -> tuple[str, ...]:
     names: dict[str, str] = {}
     for sentence in sentences:
         for phrase in noun_phrases(_PREDICATE.sub("", sentence)):
-            is_verb = len(phrase.words) == 1 and phrase.head in _ONLY_VERBS
+            is_verb = phrase.head in _ONLY_VERBS
             if phrase.is_thing and not is_verb:
                 names.setdefault(phrase.head, phrase.name)
     return tuple(names.values())

@@ -1,7 +1,6 @@
 """Verifier-guided decoding: at each place, draft a few sentences and go on from the best one.
 
-A mistake is then not built upon. Sentences that lost stay in the pool for later places, along with
-those of other models.
+A mistake is then not built upon. Sentences that lost stay in the pool for later places.
 """
 
 import math
@@ -43,7 +42,6 @@ LEAST_STOP = 0.01  # the decoder's chance of a full stop, where a sentence may b
 ERROR, OPENING_ERROR = 11.0, 22.0  # times the chance that it is false
 MOST_NEWS = 5
 PRIOR = 0.3  # times the logarithm of its odds against the decoder's first choices
-FOREIGN_SHARE = 0.02  # stands in for those odds where another model wrote it, in plainer English
 
 
 @dataclass
@@ -104,14 +102,10 @@ class GuidedDecoder:
 
     def _verify(self, rows: list[_Row], drawn: list[list[Tokens]]) -> None:
         """Add each row's new sentences to its pool, each with its shorter forms."""
-        claims = []
-        for row, own in zip(rows, drawn, strict=True):
-            opinion = row.context.opinion
-            claims.append([Claim(row.root, row.read, ids, opinion) for ids in own])
-            if len(row.paragraph.sentences) == 1 and not row.fruitless:
-                for text in filter(row.paragraph.admits_foreign, opinion.drafts):
-                    ids = (*self.tokenizer.encode(text), EOS)
-                    claims[-1].append(Claim(row.root, [], ids, opinion, is_foreign=True))
+        claims = [
+            [Claim(row.root, row.read, ids, row.context.opinion) for ids in own]
+            for row, own in zip(rows, drawn, strict=True)
+        ]
         read_ahead(self.network, [claim for own in claims for claim in own])
         for row, own_claims in zip(rows, claims, strict=True):
             if own_claims:  # a picture at a time, so that its result does not depend on the others
@@ -127,15 +121,14 @@ class GuidedDecoder:
                 if text and text not in row.pool and len(kept) > 1:
                     confidence = self.verifier.confidence(risks[list(kept)])
                     share = float((-regrets[: kept[-2] + 1].sum()).exp())
-                    share = FOREIGN_SHARE if claim.is_foreign else max(share, 1e-9)
-                    row.pool[text] = Candidate(text, place, share, confidence)
+                    row.pool[text] = Candidate(text, place, max(share, 1e-9), confidence)
 
     def _forms(self, claim: Claim, stops: list[float], opens: bool) -> list[Sequence[int]]:
         """Which tokens to keep: all, those before a place where the decoder might have stopped,
         and either of these without a colour."""
         ids = claim.tokens
         forms: list[Sequence[int]] = [range(len(ids))]
-        if claim.is_foreign or (opens and self.options.opening):
+        if opens and self.options.opening:
             return forms
         for place in edits.cuts(self.tokenizer, ids):
             is_quote = self.tokenizer.words[ids[place]] in edits.QUOTING

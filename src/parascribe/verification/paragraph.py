@@ -1,6 +1,5 @@
-"""A paragraph that grows by sentences of any source, and never repeats or contradicts itself."""
+"""A paragraph that grows a sentence at a time, and never repeats or contradicts itself."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -27,8 +26,6 @@ _CLOTHES = [  # nobody wears two of a kind
     frozenset("hat cap helmet".split()),
     frozenset("jacket coat suit".split()),
 ]
-_SCENERY = frozenset("sky ground floor wall room water grass road street background".split())
-_LIST_LIKE = re.compile("^(There|This) |can be seen|is visible|made of|picture|photo|blurry")
 _POSTURES = frozenset("stand sit lie walk run kneel crouch fly".split())
 Claim = tuple[tuple[str, str], frozenset[str]]  # a thing and an aspect of it, and the value
 
@@ -64,11 +61,6 @@ class Paragraph:
 
     def admits(self, text: str) -> bool:
         return not (self.repeats(text) or self.contradicts(text))
-
-    def admits_foreign(self, text: str) -> bool:
-        """For a sentence from another model, which may call the same things by other names."""
-        known = {phrase.head for phrase in noun_phrases(text) if phrase.determiner == "the"}
-        return known <= self.said | _SCENERY and not _LIST_LIKE.search(text) and self.admits(text)
 
     def repeats(self, text: str) -> bool:
         things = [phrase for phrase in noun_phrases(text) if phrase.is_thing]

@@ -29,7 +29,6 @@ class SecondOpinion:
 
     chances: Mapping[str, float] = field(default_factory=dict)  # of each word that it knows
     confidences: Callable[[Sequence[str]], Sequence[float]] = lambda texts: [0.5] * len(texts)
-    drafts: Sequence[str] = ()
 
 
 class Claim(NamedTuple):
