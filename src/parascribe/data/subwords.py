@@ -44,9 +44,10 @@ class Subwords(Tokenizer):
         """Text as it stands, and special tokens where they are parts of their own."""
         ids: list[int] = []
         for part in parts:
-            known = self.inner.token_to_id(part)
-            is_special = known in self.special
-            ids += [known] if is_special else self.inner.encode(part, add_special_tokens=False).ids
+            if (known := self.inner.token_to_id(part)) is not None and known in self.special:
+                ids.append(known)
+            else:
+                ids += self.inner.encode(part, add_special_tokens=False).ids
         return ids
 
     def decode(self, ids: Sequence[int], after: str = "") -> str:

@@ -89,7 +89,7 @@ class TextReader:
             read = self._engine(crop, use_det=False, use_cls=False, use_rec=True)
             text = " ".join("".join(read.txts or ()).split())
             if any(map(str.isalnum, text)) and read.scores[0] >= LEAST_SCORE:
-                left, top, right, bottom = (*box.min(0).tolist(), *box.max(0).tolist())
+                left, top, right, bottom = np.concatenate([box.min(0), box.max(0)]).tolist()
                 lines.append(
                     TextBlock(text, _height(box), read.scores[0], (left, top, right, bottom))
                 )
