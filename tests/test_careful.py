@@ -78,5 +78,5 @@ def test_obeys_a_length_an_opening_and_forbidden_words(model):
     texts = [sentence.text for sentence in one.sentences]
     assert one.paragraph.startswith("Mr Whiskers is ") and "eye" not in one.paragraph
     assert count_words(one.paragraph) >= 45 and len(set(texts)) == len(texts)
-    assert not sexes_in(one.paragraph)
+    assert not sexes_in(one.paragraph) and not {"no", "photo"} & set(words_of(one.paragraph))
     assert all(s.doubtful == (s.confidence < 0.5) for s in one.sentences)

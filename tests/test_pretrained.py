@@ -14,11 +14,13 @@ from parascribe.data.pictures import load_picture
 from parascribe.data.subwords import Subwords
 from parascribe.data.tokenizer import BOS, EOS
 from parascribe.data.verdicts import read_drafts
+from parascribe.data.vocabulary import SPECIALS, Vocabulary
 from parascribe.models.batch import Regions, TextBatch
 from parascribe.models.pretrained import AROUND, END, PROMPT, PretrainedDecoder
 from parascribe.models.quantized import ConstantLinear
 from parascribe.training.corrections import edits, marked
 from parascribe.training.loop import Loop
+from parascribe.verification.edits import colours
 from parascribe.vision.encoders import PictureEncoder
 from parascribe.vision.spec import EncoderSpec
 
@@ -161,6 +163,12 @@ def test_a_correction_unlearns_the_token_where_the_draft_went_wrong(base):
     assert set(edits(draft, corrected)) >= {(3, None), (3, wrong[0])}
     restyled = marked("The picture is blue.", tokenizer)
     assert list(edits(restyled, corrected)) == [(3, None)]
+
+
+def test_a_colour_can_be_left_out_but_not_a_light():
+    words = "a light shines on a dark blue door".split()
+    tokenizer = Vocabulary(tokens=[*SPECIALS, *dict.fromkeys(words)])
+    assert list(colours(tokenizer, [*tokenizer.encode(" ".join(words)), EOS])) == [range(5, 7)]
 
 
 def test_unpaired_brackets_are_refused(tmp_path):

@@ -337,9 +337,11 @@ class Indexer:
                     regions[found], indexed[found.picture] = seen, found.path
             texts = list(map(_text_of, regions))
             made = self.maker.make(list(regions.values()), [text for _, text in texts])
-            for found, (author, _), parts in zip(regions, texts, made, strict=True):
+            for found, (author, _), (text, vector, own, codes) in zip(
+                regions, texts, made, strict=True
+            ):
                 ids = found.path, found.version, found.picture
-                yield Entry(*ids, author, *parts, _labels_of(found))
+                yield Entry(*ids, author, text, vector, own, codes, _labels_of(found))
 
     def _copied(self, pictures: Sequence[Found], indexed: dict[str, str]) -> Iterator[Entry]:
         width = read_json(self.model / SETTINGS)["feature_width"] if pictures else 0

@@ -59,7 +59,13 @@ def colours(tokenizer: Tokenizer, tokens: Sequence[int]) -> Iterator[range]:
             or (end > start and words[end] == "and" and words[end + 1] in COLOURS)
         ):
             end += 1
-        fits = end > start and not quoted[start] and tokenizer.is_content[tokens[end]]
+        # In "a light shines", it is the noun.
+        fits = (
+            end > start
+            and words[end - 1] != "light"
+            and not quoted[start]
+            and tokenizer.is_content[tokens[end]]
+        )
         lead = words[start - 1]
         if fits and lead not in ("", "is", "are") and words[end] not in _PHRASE_OPENERS:
             is_bare = words[end + 1 : end + 2] == ["background"] or words[end] in _NEED_A_COLOUR

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import torch
 
 from parascribe.core.description import Sentence
-from parascribe.data.english import noun_phrases, with_right_articles
+from parascribe.data.english import noun_phrases, with_right_articles, words_of
 from parascribe.data.tokenizer import EOS, Tokens
 from parascribe.generation.drafting import Candidate
 from parascribe.generation.options import DecodingOptions
@@ -42,6 +42,8 @@ LEAST_STOP = 0.01  # the decoder's chance of a full stop, where a sentence may b
 ERROR, OPENING_ERROR = 11.0, 22.0  # times the chance that it is false
 MOST_NEWS = 5
 PRIOR = 0.3  # times the logarithm of its odds against the decoder's first choices
+# Made to go on past its end, the decoder talks about the file, and about what is not there.
+PADDING = frozenset("no not photo photograph picture image caption question answer".split())
 
 
 @dataclass
@@ -171,6 +173,8 @@ class GuidedDecoder:
         if not paragraph.sentences:
             return bool(self.options.opening) or row.fruitless > 0 or paragraph.admits(text)
         if self.drops and one.confidence < self.options.min_confidence:
+            return False
+        if self.options.has_length and not PADDING.isdisjoint(words_of(text)):
             return False
         is_next = one.place == len(paragraph.sentences) and not row.fruitless
         if paragraph.dangles(text, row.unsaid, is_next) or paragraph.contradicts(text):
