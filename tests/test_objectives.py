@@ -7,6 +7,7 @@ from toys import TINY, VOCABULARY
 
 from parascribe.core.distributed import Distributed
 from parascribe.data.tokenizer import EOS
+from parascribe.data.vocabulary import Vocabulary, WordCounts
 from parascribe.models.batch import TextBatch
 from parascribe.training.corpus import Corpus
 from parascribe.training.recipes import load_recipe
@@ -126,6 +127,21 @@ def test_cutting_a_sentence_short_does_not_pay():
         [cut, whole, [cut[0][:4]]], [samples[0]] * 3
     )
     assert rewards[1] > max(rewards[0], rewards[2]) + 0.1
+
+
+@pytest.mark.parametrize("weights", [ScstStage().reward, {"Bleu_4": 1, "CIDEr": 1, "cut": -0.01}])
+def test_a_fragment_earns_less_than_its_whole_sentence_at_any_length(weights):
+    before = [f"Thing{n} lies near place{n}." for n in range(11)]
+    samples = [sample(" ".join([*before[:n], "A man walks with a dog."])) for n in range(12)]
+    words = Vocabulary.build(WordCounts([samples[-1].id, "Yes, it is."]), 99, 1)
+    reward = Reward(weights, [*samples, sample("Other words.")], words)
+    for n, own in enumerate(samples):
+        endings = ["", " with a", " with", " with a ,"]
+        texts = [" ".join([*before[:n], f"A man walks{ending}."]) for ending in endings]
+        paragraphs = list(map(words.encode_paragraph, texts))
+        unended = [*paragraphs[1][:-1], paragraphs[1][-1][:-1]]
+        whole, *fragments = reward([*paragraphs, unended], [own] * 5)
+        assert max(fragments) < whole
 
 
 def test_the_reward_can_count_echoes_and_repeats():
