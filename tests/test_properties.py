@@ -15,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from parascribe import Description, ParascribeError, Scorer, Sentence
-from parascribe.collection.fields import Wanted, carry_over, fill, read_fields
+from parascribe.collection.fields import Desired, carry_over, fill, read_fields
 from parascribe.collection.sidecars import Sidecar
 from parascribe.collection.texts import Words
 from parascribe.collection.xmp import EMPTY, NAMESPACES, RDF, Packet
@@ -236,7 +236,7 @@ DC = NAMESPACES["dc"]
 
 
 def filled(packet, text="A dog."):
-    fill(packet, Wanted("id", Words(), Description("", (Sentence(text),))))
+    fill(packet, Desired("id", Words(), Description("", (Sentence(text),))))
     return packet.content()
 
 

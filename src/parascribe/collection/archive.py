@@ -14,8 +14,9 @@ from parascribe import __version__
 from parascribe.captioners.base import Case, Describer
 from parascribe.captioners.folders import SETTINGS, fingerprint, is_ours
 from parascribe.collection.formats import Format
+from parascribe.collection.orphans import misplaced_sidecars
 from parascribe.collection.paths import absolute
-from parascribe.collection.placing import Targets, misplaced_sidecars
+from parascribe.collection.placing import Targets
 from parascribe.collection.results_file import ResultsFile
 from parascribe.collection.rows import Item, Rows
 from parascribe.collection.survey import Found, Survey

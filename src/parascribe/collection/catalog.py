@@ -60,7 +60,7 @@ class Facts:
     copied: list[str] = field(default_factory=list)  # ids of a person's texts that we put in a .txt
     sidecars: dict[str, SidecarState] = field(default_factory=dict)
     earlier: list[str] = field(default_factory=list)  # the picture before it was retouched
-    look: str = ""
+    look: str = ""  # its perceptual hash
     moment: str = ""  # when it was taken, by the camera
     day: str = ""  # on which it was taken, by any of its metadata
     has_moved: bool = False  # since the last reading
@@ -68,12 +68,8 @@ class Facts:
 
     @classmethod
     def parse(cls, text: str) -> "Facts":
-        facts = cls(**json.loads(text))
-        stored: dict[str, Any] = vars(facts)
-        for name in ("words", "given"):
-            stored[name] = (
-                stored[name] if isinstance(stored[name], Words) else Words(**stored[name])
-            )
+        stored = json.loads(text)
+        facts = cls(**stored | {name: Words(**stored.get(name, {})) for name in ("words", "given")})
         facts.sidecars = {name: SidecarState(*state) for name, state in facts.sidecars.items()}
         return facts
 

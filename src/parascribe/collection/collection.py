@@ -18,11 +18,13 @@ from parascribe.collection.catalog import MISSING, PRUNED, Catalog, Facts, Recor
 from parascribe.collection.dates import day_of
 from parascribe.collection.folder import Folder, open_catalog, root_for
 from parascribe.collection.formats import FORMATS
-from parascribe.collection.gathering import FIELDS, Places, gather, give, note_look, store
+from parascribe.collection.gathering import Sources, gather, note_phash, store
+from parascribe.collection.identity import inode_of
+from parascribe.collection.orphans import rename_orphans
 from parascribe.collection.paths import Base, absolute
-from parascribe.collection.placing import Placer, Targets, bring_sidecars_home
+from parascribe.collection.placing import Targets, TextWriter
+from parascribe.collection.precedence import FIELDS, take_words
 from parascribe.collection.results_file import ResultsFile
-from parascribe.collection.sidecars import inode_of
 from parascribe.collection.texts import Edited, Words, combined, text_id
 from parascribe.collection.tracking import Tracker
 from parascribe.core.description import Description
@@ -95,7 +97,7 @@ class Collection:
             if self.folder.stamp(record.path) != record.stamp:
                 raise ParascribeError(f"{self.path(record)}: changed while it was being described")
             record.draft, record.maker = self.catalog.add_text(record.picture, draft, maker), maker
-            note_look(self.folder, record, facts)
+            note_phash(self.folder, record, facts)
             store(self.catalog, record, facts)
 
     def recover_draft(self, record: Record, draft: Description) -> None:
@@ -114,15 +116,15 @@ class Collection:
             raise UsageError("the text is empty, so nothing was saved")
         with self.catalog.writing():
             self.tidy([record])
-            facts, places = self._read(record)
+            facts, sources = self._read(record)
             is_unchanged = record.version == version
         if not is_unchanged:
             raise Conflict(f"{self.path(record)}: its text was changed meanwhile")
         shown = [getattr(facts.words, name) for name in FIELDS if getattr(words, name)]
         with self.catalog.writing():
-            give(facts, words)
+            take_words(facts, words)
             store(self.catalog, record, facts)
-            self._place(record, facts, places, targets, False, [*map(text_id, shown), ""])
+            self._write(record, facts, sources, targets, False, [*map(text_id, shown), ""])
 
     def take(self, record: Record, words: Words, revision: int = 0) -> None:
         """A person's words from a results file or an index, unless they were taken before."""
@@ -130,8 +132,8 @@ class Collection:
             facts = self.catalog.reload(record)
             if (id := digest(revision, vars(words))[:16]) not in facts.taken:
                 facts.taken.append(id)
-                give(facts, words)
-                note_look(self.folder, record, facts)
+                take_words(facts, words)
+                note_phash(self.folder, record, facts)
                 store(self.catalog, record, facts)
 
     def take_edits(self, results: ResultsFile) -> None:
@@ -160,14 +162,14 @@ class Collection:
     def write(self, record: Record, targets: Targets, renew: bool = False) -> None:
         """Bring `targets` up to date. `renew` also replaces an earlier draft there."""
         with self.catalog.writing():
-            self._place(record, *self._read(record), targets, renew)
+            self._write(record, *self._read(record), targets, renew)
 
     def tidy(self, records: Iterable[Record]) -> list[str]:
         """Give these pictures the sidecars that they left behind. Returns what went wrong."""
         if not self.folder.claims:
             return []
         with self.catalog.writing():
-            return bring_sidecars_home(self.folder, {record.id for record in records})
+            return rename_orphans(self.folder, {record.id for record in records})
 
     def prune(self) -> None:
         """No longer count the missing pictures. One that comes back still gets its text."""
@@ -210,8 +212,8 @@ class Collection:
     def _read_results(self) -> None:
         files = json.loads(self.catalog.noted(_RESULTS) or "{}")
         for key, (layout, then, stamp) in files.items():
-            places = (Path(path) for path in (Base(self.folder.root).path(key), then))
-            if path := next(filter(Path.is_file, places), None):
+            sources = (Path(path) for path in (Base(self.folder.root).path(key), then))
+            if path := next(filter(Path.is_file, sources), None):
                 results = ResultsFile(path, FORMATS[layout]())
                 if (now := results.stamp()) != stamp:
                     with suppress(ParascribeError):  # continuing that file will report it
@@ -224,7 +226,7 @@ class Collection:
         listing, _, name = self.folder.locate(record.path)
         return record.around != listing.around(name)
 
-    def _read(self, record: Record) -> tuple[Facts, Places]:
+    def _read(self, record: Record) -> tuple[Facts, Sources]:
         """Hours may have passed since the scan."""
         facts = self.catalog.reload(record)
         if self.folder.stamp(record.path) != record.stamp:
@@ -232,25 +234,25 @@ class Collection:
         listing, _, name = self.folder.locate(record.path)
         listing.catch_up(name)
         done = record.done if not self._is_due(record) else ""
-        version, places = record.version, gather(self.folder, record, facts)
+        version, sources = record.version, gather(self.folder, record, facts)
         if record.problem:
             raise ParascribeError(record.problem)
         record.done = done if done and version == record.version else record.done
-        return facts, places
+        return facts, sources
 
-    def _place(
+    def _write(
         self,
         record: Record,
         facts: Facts,
-        places: Places,
+        sources: Sources,
         targets: Targets,
         renew: bool,
         replaces: Sequence[str] = (),
     ) -> None:
-        done, placer = set(record.done.split()), Placer(self.folder, record, facts, places)
-        placer.place(targets, renew, replaces)
-        if placer.has_written:
-            if status := self.folder.status(record.path) if placer.has_embedded else None:
+        done, writer = set(record.done.split()), TextWriter(self.folder, record, facts, sources)
+        writer.write(targets, renew, replaces)
+        if writer.has_written:
+            if status := self.folder.status(record.path) if writer.has_embedded else None:
                 record.stamp, record.inode = self.folder.stamp(record.path) or "", inode_of(status)
             gather(self.folder, record, facts)
         record.done = " ".join(sorted({*done, *record.done.split(), *targets.names}))

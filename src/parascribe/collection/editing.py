@@ -11,8 +11,8 @@ from parascribe.collection.collection import Collection, Conflict
 from parascribe.collection.gathering import gather
 from parascribe.collection.placing import Targets
 from parascribe.collection.texts import Words, combined, without
-from parascribe.core.errors import ParascribeError, UsageError, reason
-from parascribe.core.files import digest, reading, write_bytes
+from parascribe.core.errors import UsageError
+from parascribe.core.files import changing, digest, reading, write_bytes
 
 UNDO_STEPS = 1000
 
@@ -62,13 +62,11 @@ def undo(photos: Collection, record: Record) -> None:
         row, facts, before = step[0], Facts.parse(step[1]), json.loads(step[2])
         for name, content in _sidecars(photos, record).items():
             file = photos.path(record).with_name(name)
-            try:
-                if name not in before:
+            if name not in before:
+                with changing(file):
                     file.unlink()
-                elif before[name] != content:
-                    write_bytes(file, before[name].encode("latin-1"))
-            except OSError as error:
-                raise ParascribeError(f"{file}: cannot be changed ({reason(error)})") from error
+            elif before[name] != content:
+                write_bytes(file, before[name].encode("latin-1"))
         photos.folder.look_again()
         gather(photos.folder, record, facts)
         photos.catalog.query("DELETE FROM undo WHERE rowid = ?", row)

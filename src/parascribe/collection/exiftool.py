@@ -40,17 +40,8 @@ def embed(path: Path, packet: Packet, picture: str, stamp: str) -> None:
         # In a file, since a command line is short on Windows. The picture's name is never in it.
         arguments = Path(scratch, "arguments")
         arguments.write_text("\n".join(_assignments(packet)), "ascii")
-        command = [
-            find_exiftool(),
-            "-config",
-            str(_CONFIG),
-            "-E",
-            "-@",
-            str(arguments),
-            "-o",
-            "-",
-            "-",
-        ]
+        command = [find_exiftool(), "-config", str(_CONFIG), "-E", "-@", str(arguments)]
+        command += ["-o", "-", "-"]
         with (
             path.open("rb") as source,
             partial.open("wb") as copy,

@@ -37,8 +37,8 @@ _MODELS, _COPY, _PART = "model", "copy", "part"  # the last is cut from a person
 
 
 @dataclass
-class Held:
-    """What one place holds."""
+class Reading:
+    """What was read from one sidecar, or one kind of metadata."""
 
     words: Words = field(default_factory=Words)
     is_caption: bool = False  # it was there before any draft, which it so does not correct
@@ -47,7 +47,7 @@ class Held:
 
 
 @dataclass(frozen=True)
-class Wanted:
+class Desired:
     """What a place should hold, as far as a person has not written there."""
 
     picture: str
@@ -60,7 +60,7 @@ class Wanted:
     renew: bool = False
 
 
-def read_fields(packet: Packet, picture: str) -> list[Held]:
+def read_fields(packet: Packet, picture: str) -> list[Reading]:
     """`picture` is empty if it is not known, and then any mark is taken to be about it."""
     marks, kinds = _marks(packet), _kinds(packet)
     texts = {name: _text(packet, name) for name in TEXTS}
@@ -72,19 +72,19 @@ def read_fields(packet: Packet, picture: str) -> list[Held]:
         own.get("description", ""), own.get("alt", ""), without(subject, offered), dropped
     )
     corrects = marks.get("description", "").startswith(_MODELS) or _PART in kinds.values()
-    first = Held(words, not corrects, kinds["description"] == _COPY or is_from_0_2(packet))
+    first = Reading(words, not corrects, kinds["description"] == _COPY or is_from_0_2(packet))
     drafted = [texts[name] for name in ("alt", "extended") if kinds[name] == _MODELS]
     paragraph = texts["description"] if kinds["description"] == _MODELS else " ".join(drafted)
     if paragraph and is_about_it:
         keywords, model = tuple(offered), packet.text(MODEL)
         first.draft = Description("", sentences_of(paragraph), None, keywords, "", model)
-    held = [first]
+    readings = [first]
     if texts["exif"] and not kinds["exif"]:
-        held.append(Held(Words(texts["exif"]), is_caption=True))
+        readings.append(Reading(Words(texts["exif"]), is_caption=True))
     if (rest := texts["extended"]) and not kinds["extended"]:
         whole = rest if rest.startswith(texts["alt"]) else f"{texts['alt']} {rest}"
-        held.append(Held(Words(whole), is_copy=True))
-    return held
+        readings.append(Reading(Words(whole), is_copy=True))
+    return readings
 
 
 def is_from_0_2(packet: Packet) -> bool:
@@ -93,18 +93,18 @@ def is_from_0_2(packet: Packet) -> bool:
     return twice and _kinds(packet)["description"] is None
 
 
-def fill(packet: Packet, wanted: Wanted, masks_exif: bool = False) -> None:
+def fill(packet: Packet, desired: Desired, masks_exif: bool = False) -> None:
     """`masks_exif` repeats the description where Immich would otherwise show the camera's."""
     marks, kinds = _marks(packet), _kinds(packet)
-    is_stale = packet.text(PICTURE) != wanted.picture
+    is_stale = packet.text(PICTURE) != desired.picture
     has_draft = _MODELS in kinds.values() or bool(packet.items(KEYWORDS))
-    takes_draft = is_stale or not has_draft or (wanted.renew and wanted.draft is not None)
-    for name, (kind, text) in _texts(wanted).items():
+    takes_draft = is_stale or not has_draft or (desired.renew and desired.draft is not None)
+    for name, (kind, text) in _texts(desired).items():
         held, text = _text(packet, name), writable(text)
         if name == "exif" and not (masks_exif or packet.text(TEXTS[name])):
             continue
-        if held and text_id(held) not in wanted.replaces:
-            is_outdated = text_id(held) in wanted.superseded
+        if held and text_id(held) not in desired.replaces:
+            is_outdated = text_id(held) in desired.superseded
             if kinds[name] is None or (kinds[name] == _COPY and not is_outdated):
                 continue
         if kind == _MODELS and not takes_draft and (kinds[name] == _MODELS or not held):
@@ -112,13 +112,13 @@ def fill(packet: Packet, wanted: Wanted, masks_exif: bool = False) -> None:
         if held != text:
             packet.set_text(TEXTS[name], text)
         marks[name] = f"{kind}:{text_id(text)}" if text else ""
-    _fill_keywords(packet, wanted, takes_draft)
+    _fill_keywords(packet, desired, takes_draft)
     marks = {name: marks[name] for name in TEXTS if marks.get(name)}
     if packet.changed or marks != _marks(packet):
         packet.set_value(WRITTEN, " ".join(f"{name}={mark}" for name, mark in marks.items()))
-        packet.set_value(PICTURE, wanted.picture)
+        packet.set_value(PICTURE, desired.picture)
         if takes_draft:
-            packet.set_value(MODEL, wanted.draft.author if wanted.draft else "")
+            packet.set_value(MODEL, desired.draft.author if desired.draft else "")
         is_draft = _kinds(packet)["description"] == _MODELS
         author = packet.text(MODEL) if is_draft else PERSON if _text(packet, "description") else ""
         packet.set_value(AUTHOR, author)
@@ -157,29 +157,29 @@ def _carry_translated(packet: Packet, source: Packet, key: Property) -> None:
     packet.set_value(WRITTEN, f"{packet.text(WRITTEN)} {mark}")
 
 
-def _texts(wanted: Wanted) -> dict[str, tuple[str, str]]:
-    words, draft = wanted.words, wanted.draft or Description("", ())
-    caption = wanted.caption or words.paragraph
+def _texts(desired: Desired) -> dict[str, tuple[str, str]]:
+    words, draft = desired.words, desired.draft or Description("", ())
+    caption = desired.caption or words.paragraph
     whole = (_COPY, caption) if caption else (_MODELS, draft.paragraph)
     kind, parts = _MODELS, draft
     # A caption seldom says what a picture shows, so beside one the draft is the alt text.
-    if words.paragraph and not (wanted.is_caption and draft.sentences):
+    if words.paragraph and not (desired.is_caption and draft.sentences):
         kind, parts = _PART, replace(draft, sentences=sentences_of(words.paragraph))
     alt = (_COPY, words.alt_text) if words.alt_text else (kind, parts.alt_text)
     return {"description": whole, "alt": alt, "extended": (kind, parts.rest), "exif": whole}
 
 
-def _fill_keywords(packet: Packet, wanted: Wanted, takes_draft: bool) -> None:
+def _fill_keywords(packet: Packet, desired: Desired, takes_draft: bool) -> None:
     subject, offered, carried = packet.items(SUBJECT), packet.items(KEYWORDS), _carried(packet)
     drafted = without(offered, without(offered, subject))
     subject = without(subject, offered)
-    for keyword in without(wanted.words.keywords, subject):
+    for keyword in without(desired.words.keywords, subject):
         if (name := text_id(keyword)[:8]) not in carried:  # or else a person took it out here
             subject.append(keyword)
             carried[name] = "keyword"
     if takes_draft:
-        drafted = offered = list(wanted.draft.keywords if wanted.draft else ())
-    keywords = without(distinct([*subject, *drafted]), wanted.words.dropped)
+        drafted = offered = list(desired.draft.keywords if desired.draft else ())
+    keywords = without(distinct([*subject, *drafted]), desired.words.dropped)
     if set(keywords) != set(packet.items(SUBJECT)):
         packet.set_items(SUBJECT, keywords)
     packet.set_items(KEYWORDS, without(offered, subject))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from parascribe.collection.catalog import DATABASE, FOLDER, Catalog, Record
 from parascribe.collection.identity import stamp_of
-from parascribe.collection.sidecars import PARKED, Listing
+from parascribe.collection.sidecars import PARKED, SUFFIXES, Listing, split
 from parascribe.core.errors import ParascribeError, reason
 from parascribe.core.files import cache_folder, digest, replacing, write_text
 
@@ -55,6 +55,23 @@ class Folder:
     def stamp(self, path: str) -> str | None:
         status = self.status(path)
         return status and stamp_of(path.rpartition("/")[2], status)
+
+    def sidecar_for(self, record: Record, suffix: str) -> str:
+        """photo.txt or photo.xmp; but the whole name if another picture has the same stem."""
+        listing, parent, name = self.locate(record.path)
+        stem, namesakes = split(name)[0], listing.namesakes(name)
+        if suffix == ".xmp" and listing.has_raw(name) and not any(map(listing.has_raw, namesakes)):
+            namesakes = []
+        is_shared = namesakes or listing.is_whole_name(stem) or split(name)[1] == suffix
+        return f"{parent}{name if is_shared else stem}{suffix}"
+
+    def is_taken(self, sidecar: str) -> bool:
+        """Whether a photo manager would take a sidecar at this path for some picture's."""
+        listing, parent, name = self.locate(sidecar)
+        base, suffix = split(name)
+        return suffix in SUFFIXES and (
+            listing.has_picture(base) or bool(self.status(parent + base))
+        )
 
     def claimed_by(self, record: Record) -> list[str]:
         return sorted(self._claimed.get(record.id, ()))

@@ -4,21 +4,19 @@ import csv
 import io
 import json
 import re
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Iterable
 from pathlib import PurePath
 from typing import Any
 
 from parascribe.collection.texts import Edited, Words, sentences_of
 from parascribe.core.description import Description, Sentence
+from parascribe.data.escapes import csv_line, escape_formula, json_text, unescape_cell
 from parascribe.data.folders import PICTURE_SUFFIXES, suffix_of
-from parascribe.data.records import FORMULA_STARTS, column_name
+from parascribe.data.records import column_name
 
 Fields = dict[str, Any]  # of one entry, with any that a person has added
 
-_NOT_UTF8 = re.compile("[\ud800-\udfff]")  # the bytes of a file name in a legacy encoding
-_UNSAFE_IN_LINES = re.compile("[\ud800-\udfff\x85\u2028\u2029]")
 _PLAIN_CELL = re.compile(r"[\w./\\][\w ./\\:()-]*")  # it needs no quotes or escapes
-_JSON = json.JSONEncoder(ensure_ascii=False)
 
 
 def as_json(description: Description) -> Fields:
@@ -34,16 +32,6 @@ def as_json(description: Description) -> Fields:
         "author": description.author,
         "text": description.text,
     }
-
-
-def json_text(value: object) -> str:
-    """Readable JSON, in which the bytes of a file name that is not UTF-8 stay escaped."""
-    text = _JSON.encode(value)
-    return text if text.isascii() else _UNSAFE_IN_LINES.sub(_escaped, text)
-
-
-def _escaped(found: re.Match[str]) -> str:
-    return f"\\u{ord(found[0]):04x}"
 
 
 class Format:
@@ -225,7 +213,7 @@ class Csv(Format):
             is_ours = (key := column_name(title)) in self.COLUMNS and key not in self._keys
             self._keys.append(key if is_ours else str(place))
         # Without the byte-order mark, Excel takes UTF-8 for a legacy encoding.
-        self.header = "\ufeff" + self._line(titles)
+        self.header = "\ufeff" + csv_line(titles, delimiter)
 
     def follow(self, header: str) -> None:
         for delimiter in ",;\t":
@@ -248,11 +236,8 @@ class Csv(Format):
         return texts | {"unsure": str(description.unsure).lower(), "keywords": keywords}
 
     def render(self, fields: Fields) -> str:
-        cells = [fields.get(key, "") for key in self._keys]
-        for place, (key, cell) in enumerate(zip(self._keys, cells, strict=True)):
-            if key in self.COLUMNS and cell.startswith(FORMULA_STARTS):  # theirs may be formulas
-                cells[place] = "'" + cell
-        return _NOT_UTF8.sub(_escaped, self._line(cells))
+        cells = self._ours({key: fields.get(key, "") for key in self._keys}, escape_formula)
+        return csv_line(cells.values(), self._delimiter)
 
     def read(self, entry: str, image: str) -> Fields:
         return self._fields(next(csv.reader([entry], delimiter=self._delimiter)))
@@ -270,17 +255,11 @@ class Csv(Format):
         return [self._fields(row) for row in rows if any(map(str.strip, row))]
 
     def _fields(self, cells: list[str]) -> Fields:
-        fields = dict(zip(self._keys, cells, strict=False))
-        for key, cell in fields.items():
-            if key in self.COLUMNS and cell[:1] == "'" and cell[1:].startswith(FORMULA_STARTS):
-                fields[key] = cell[1:]
-        if "\\udc" in (image := fields.get("image", "")):
-            fields["image"] = re.sub(r"\\u(dc[89a-f]\w)", lambda m: chr(int(m[1], 16)), image)
-        return fields
+        return self._ours(dict(zip(self._keys, cells, strict=False)), unescape_cell)
 
-    def _line(self, cells: list[str]) -> str:
-        csv.writer(line := io.StringIO(), delimiter=self._delimiter).writerow(cells)
-        return line.getvalue()
+    def _ours(self, cells: Fields, change: Callable[[str], str]) -> Fields:
+        """Change only our own columns, since a person's may hold real formulas."""
+        return cells | {key: change(cells[key]) for key in self.COLUMNS if key in cells}
 
 
 FORMATS: dict[str, type[Format]] = {kind.name: kind for kind in (Text, JsonLines, Coco, Csv)}

@@ -27,6 +27,10 @@ def stamp_of(name: str, status: os.stat_result) -> str:
     return f"{name!a}/{status.st_size}/{status.st_mtime_ns}/{status.st_ctime_ns}"
 
 
+def inode_of(status: os.stat_result) -> int:
+    return status.st_ino % 2**63  # SQLite's integers are signed, and Windows's have 128 bits
+
+
 def size_in(stamp: str) -> str:
     return stamp.split("/")[1]
 

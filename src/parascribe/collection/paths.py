@@ -25,17 +25,17 @@ def pair_up(
     for by_name in (True, False):
         alike: dict[str, list[tuple[str, str, R]]] = {}
         for old in reversed(lost) if found else ():
-            alike.setdefault(old[0] + _name(old[1]) if by_name else old[0], []).append(old)
+            alike.setdefault(old[0] + last_part(old[1]) if by_name else old[0], []).append(old)
         unmatched = []
         for new in found if alike else ():
-            if new[0] and (same := alike.get(new[0] + _name(new[1]) if by_name else new[0])):
+            if new[0] and (same := alike.get(new[0] + last_part(new[1]) if by_name else new[0])):
                 yield new[2], same.pop()[2]
             else:
                 unmatched.append(new)
         found, lost = unmatched, [old for same in alike.values() if same for old in reversed(same)]
 
 
-def _name(path: str) -> str:
+def last_part(path: str) -> str:
     return path.replace(os.sep, "/").rpartition("/")[2]
 
 

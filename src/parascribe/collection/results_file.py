@@ -1,60 +1,37 @@
 """A results file that survives a kill or a full disk, that people may edit, and that is continued.
 
-Beside photos.jsonl lies .photos.jsonl.parascribe, a journal: a line of JSON as its heading, and
-for each entry another and then a copy of the entry, written before the entry itself. So wherever a
-run stops, the file is the start of what the journal holds. Any other difference is a person's edit.
+It is only appended to, or replaced together with its journal. Whatever differs from the journal,
+other than a torn ending, is a person's edit.
 """
 
 import json
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from shutil import copymode
-from typing import BinaryIO, NoReturn
+from typing import NoReturn
 
 from parascribe.collection.formats import Fields, Format
 from parascribe.collection.identity import stamp_of
+from parascribe.collection.journal import (
+    FORMAT_VERSION,
+    PrefixCheck,
+    Row,
+    decoded,
+    encoded,
+    read_entry,
+    read_records,
+)
 from parascribe.collection.paths import Base, absolute
-from parascribe.collection.texts import PERSON, Edited, Words, distinct, text_id, without
+from parascribe.collection.texts import PERSON, Edited, Words, text_id, without
 from parascribe.core import migrations
 from parascribe.core.description import paragraph_of
 from parascribe.core.errors import ParascribeError, reason
 from parascribe.core.files import check_version, locked, read_text, reading
 from parascribe.core.progress import log
 
-FORMAT_VERSION = 3
 _BUFFER = 2**20
-
-
-def _decoded(entry: bytes) -> str:
-    return entry.decode("utf-8", "surrogateescape")
-
-
-def encoded(text: str) -> bytes:
-    return text.encode("utf-8", "surrogateescape")
-
-
-@dataclass(slots=True, eq=False)
-class Row:
-    """A journal's line has the entry's size and then the first seven of these."""
-
-    image: str  # as the entry names it
-    key: str  # its path from the file's folder, or "id:" and a data set's id
-    picture: str = ""  # its content, if that is known
-    edition: str = ""  # of the person's words that it shows
-    author: str = ""
-    revision: int = 0  # how often it was edited
-    pinned: Words | None = None  # what a person wrote in it, which stays
-    edit: Words | None = None  # what they changed since the journal was written
-    entry: str | tuple[int, int] = ""  # its text, or that text's end and size in the journal
-    moved_from: str | None = None  # the name that the text still has
-
-    def record(self, entry: bytes) -> bytes:
-        values = [self.image, self.key, self.picture, self.edition, self.author, self.revision]
-        line = json.dumps([len(entry), *values, self.pinned and vars(self.pinned)])
-        return b"%s\n%s\n" % (line.encode(), entry)
 
 
 class Unreadable(ParascribeError):
@@ -115,7 +92,7 @@ class ResultsFile:
         if isinstance(row.entry, str):
             return self.layout.read(row.entry, row.moved_from or row.image)
         with reading(self.journal), self.journal.open("rb") as journal:
-            return self.layout.read(_decoded(_entry(journal, row)), row.moved_from or row.image)
+            return self.layout.read(decoded(read_entry(journal, row)), row.moved_from or row.image)
 
     def text(self, row: Row) -> Edited:
         return self.layout.description(self.fields(row))
@@ -153,7 +130,7 @@ class ResultsFile:
         """Append rows whose `entry` is their text."""
         self.is_changed |= self._is_old and not self._is_started
         self._start()
-        entries, separator = [_entry(None, row) for row in rows], encoded(self.layout.separator)
+        entries, separator = [read_entry(None, row) for row in rows], encoded(self.layout.separator)
         records = [row.record(entry) for row, entry in zip(rows, entries, strict=True)]
         content = separator * bool(self._written) + separator.join(entries)
         with self._writing():
@@ -218,7 +195,7 @@ class ResultsFile:
                 file.write(encoded(header))
                 place = journal.write(json.dumps(heading).encode() + b"\n")
                 for number, row in enumerate(self.rows):
-                    entry = self._updated(row, _entry(old, row), upgrades)
+                    entry = self._updated(row, read_entry(old, row), upgrades)
                     file.write(separator + entry if number else entry)
                     place += journal.write(row.record(entry))
                     places.append((place, len(entry)))
@@ -246,7 +223,7 @@ class ResultsFile:
             old, new = (encoded(self.layout.start(n)) for n in (row.moved_from, row.image))
             if old and new and entry.startswith(old):
                 return new + entry[len(old) :]
-        fields = self.layout.read(_decoded(entry), row.moved_from or row.image)
+        fields = self.layout.read(decoded(entry), row.moved_from or row.image)
         if upgrades:
             fields = self.layout.fields(self.layout.description(fields)) | fields
             fields["author"] = fields.get("author") or row.author
@@ -301,7 +278,7 @@ class ResultsFile:
         with self.journal.open("rb") as journal, self.path.open("rb") as file:
             heading = json.loads(journal.readline())
             version = check_version(self.journal, heading["format"], FORMAT_VERSION)
-            records: Iterable[tuple[list, bytes, int]] = _records(journal)
+            records: Iterable[tuple[list, bytes, int]] = read_records(journal)
             cut = b""
             if version < FORMAT_VERSION:
                 old = [json.loads(line) for line in journal if line.endswith(b"\n")]
@@ -313,22 +290,22 @@ class ResultsFile:
             self.layout.follow(header := heading["header"])
             self._header = header
             self._is_old, self._journal_size = heading["is_old"], journal.tell()
-            follow = _Follower(file, encoded(self.layout.footer), cut)
-            follow(encoded(header))
+            stands = PrefixCheck(file, encoded(self.layout.footer), cut)
+            stands(encoded(header))
             standing, separator = 0, encoded(self.layout.separator)
             for values, entry, end in records:
                 row = Row(*values)
                 row.pinned = values[-1] and Words(**values[-1])
-                row.entry = (end, len(entry)) if end else _decoded(entry)
-                row.image = row.image or self.layout.read(_decoded(entry), "").get("image", "")
-                if follow(separator + entry if self.rows else entry):
+                row.entry = (end, len(entry)) if end else decoded(entry)
+                row.image = row.image or self.layout.read(decoded(entry), "").get("image", "")
+                if stands(separator + entry if self.rows else entry):
                     standing, self._journal_size = standing + 1, end
                 self.rows.append(row)
-            if not follow.is_intact():
+            if not stands.is_intact():
                 return False
         del self.rows[standing:]
-        self._size, self._written = follow.size, standing
-        if version < FORMAT_VERSION or follow.size < len(encoded(header)):
+        self._size, self._written = stands.size, standing
+        if version < FORMAT_VERSION or stands.size < len(encoded(header)):
             self._journal_size = 0
         self._set_aside |= {".cut": cut} if cut else {}
         return True
@@ -357,35 +334,13 @@ class ResultsFile:
                 row, then = Row(now.image, self.base.key(absolute(now.image))), None
             if edit := _difference(then, now):
                 row.edit, row.revision = edit, row.revision + 1
-                row.pinned = _together(row.pinned or Words(), edit)
+                row.pinned = (row.pinned or Words()).updated(edit)
                 row.author = PERSON if edit.paragraph else row.author
             row.entry = self.layout.render(fields)
             self.rows.append(row)
 
     def _refuse(self, why: str) -> NoReturn:
         raise Unreadable(f"{self.path}: {why}; mend it, or give another --output")
-
-
-class _Follower:
-    """Compares a file with the pieces that it should consist of."""
-
-    def __init__(self, file: BinaryIO, footer: bytes, cut: bytes) -> None:
-        self.file, self.footer, self.cut = file, footer, cut
-        self.size, self._stopped, self._is_torn = 0, False, False
-
-    def __call__(self, piece: bytes) -> bool:
-        if self._stopped:
-            return False
-        if (found := self.file.read(len(piece))) == piece:
-            self.size += len(piece)
-            return True
-        self._stopped, self._is_torn = True, piece.startswith(found)
-        return False
-
-    def is_intact(self) -> bool:
-        self.file.seek(self.size)
-        rest = self.file.read(max(len(self.footer), len(self.cut)) + 1)
-        return self._is_torn or self.footer.startswith(rest) or rest == self.cut
 
 
 def _label(fields: Fields) -> tuple[str, str]:
@@ -408,35 +363,6 @@ def _difference(then: Edited | None, now: Edited) -> Words:
         without(now.keywords, then.keywords),
         without(then.keywords, now.keywords),
     )
-
-
-def _together(old: Words, new: Words) -> Words:
-    return Words(
-        new.paragraph or old.paragraph,
-        new.alt_text or old.alt_text,
-        without(distinct(old.keywords + new.keywords), new.dropped),
-        without(distinct(old.dropped + new.dropped), new.keywords),
-    )
-
-
-def _records(journal: BinaryIO) -> Iterator[tuple[list, bytes, int]]:
-    """A row's values, its entry, and where that ends. The last may be torn, and is left out."""
-    end = journal.tell()
-    while (line := journal.readline()).endswith(b"\n"):
-        size, *values = json.loads(line.decode())
-        if len(entry := journal.read(size + 1)) <= size:
-            return
-        end += len(line) + size + 1
-        yield values, entry[:-1], end
-
-
-def _entry(journal: BinaryIO | None, row: Row) -> bytes:
-    if isinstance(row.entry, str):
-        return encoded(row.entry)
-    assert journal is not None
-    end, size = row.entry
-    journal.seek(end - size - 1)
-    return journal.read(size)
 
 
 def _extend(path: Path, content: bytes, durable: bool = False) -> None:

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 
 from parascribe.captioners.base import Case
 from parascribe.collection.catalog import Record
+from parascribe.collection.journal import Row
 from parascribe.collection.paths import absolute, pair_up
-from parascribe.collection.results_file import ResultsFile, Row
+from parascribe.collection.results_file import ResultsFile
 from parascribe.collection.survey import Found, Survey
 from parascribe.collection.texts import PERSON, Words, combined, text_id
 from parascribe.core.description import Description

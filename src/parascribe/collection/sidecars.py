@@ -8,6 +8,7 @@ from typing import Literal
 
 from parascribe.collection.catalog import SidecarState
 from parascribe.collection.embedded import DESCRIPTION
+from parascribe.collection.identity import inode_of
 from parascribe.collection.texts import text_id
 from parascribe.collection.xmp import Packet
 from parascribe.core.errors import ParascribeError
@@ -82,7 +83,7 @@ class Listing:
                 return pair
         return name, None
 
-    def rivals(self, name: str) -> list[str]:
+    def namesakes(self, name: str) -> list[str]:
         """The other pictures that photo.txt or photo.xmp could belong to."""
         sharing = self._pictures.get(split(name)[0].casefold(), ())
         if sharing == (name,):
@@ -93,11 +94,9 @@ class Listing:
     def has_raw(self, name: str) -> bool:
         return split(self.pair(name)[1] or name)[1] in RAW_SUFFIXES
 
-    def is_taken(self, sidecar: str) -> bool:
-        """Whether a photo manager would take a sidecar of this name for some picture's."""
-        base, suffix = split(sidecar)
-        has_picture = base.casefold() in self._pictures or self.is_whole_name(base)
-        return suffix in SUFFIXES and (has_picture or Path(self.folder, base).is_file())
+    def has_picture(self, base: str) -> bool:
+        """Whether this is a picture's stem or its whole name."""
+        return base.casefold() in self._pictures or self.is_whole_name(base)
 
     def is_whole_name(self, base: str) -> bool:
         """Whether a picture has this name, as a.jpg has the stem of a.jpg.png."""
@@ -105,17 +104,17 @@ class Listing:
 
     def sidecars(self, name: str) -> list[str]:
         """Those that exist: photo.jpg.txt, photo.txt, photo.jpg.xmp, photo.xmp, in that order."""
-        return self._sidecars_of(self._bases(name), bool(self.rivals(name)))
+        return self._sidecars_of(self._bases(name), bool(self.namesakes(name)))
 
-    def _sidecars_of(self, bases: list[str], has_rivals: bool) -> list[str]:
+    def _sidecars_of(self, bases: list[str], has_namesakes: bool) -> list[str]:
         found = []
         for suffix in SUFFIXES:
             for base in bases:
                 if known := self._sidecars.get(base.casefold() + suffix):
                     if base + suffix in known:
                         found.append(base + suffix)
-                    else:  # in other letters, which only a picture without rivals can claim
-                        found += [n for n in known if not has_rivals or n.startswith(base)][:1]
+                    else:  # in other letters, which only a picture without namesakes can claim
+                        found += [n for n in known if not has_namesakes or n.startswith(base)][:1]
         return found
 
     def around(self, name: str) -> str:
@@ -125,7 +124,7 @@ class Listing:
             stamps, others = "0", self._sidecars_of([name, stem], False)
         else:
             raw = filter(None, self.pair(name)[1:])
-            stamps, others = str(len(self.rivals(name))), [*raw, *self.sidecars(name)]
+            stamps, others = str(len(self.namesakes(name))), [*raw, *self.sidecars(name)]
         for other in others:
             try:
                 status = os.stat(f"{self.folder}/{other}")  # noqa: PTH116
@@ -165,7 +164,3 @@ class Sidecar:
         whole = hashlib.sha256(content).hexdigest()[:16]
         state = SidecarState(whole, text_id(paragraph) if paragraph else whole, inode)
         return cls(state, paragraph, packet)
-
-
-def inode_of(status: os.stat_result) -> int:
-    return status.st_ino % 2**63  # SQLite's integers are signed, and Windows's have 128 bits

@@ -23,6 +23,14 @@ class Words:
     def __bool__(self) -> bool:
         return any(vars(self).values())
 
+    def updated(self, new: "Words") -> "Words":
+        return Words(
+            new.paragraph or self.paragraph,
+            new.alt_text or self.alt_text,
+            without(distinct(self.keywords + new.keywords), new.dropped),
+            without(distinct(self.dropped + new.dropped), new.keywords),
+        )
+
 
 @dataclass(frozen=True)
 class Edited(Description):

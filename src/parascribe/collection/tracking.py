@@ -10,13 +10,13 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from parascribe.collection.catalog import MISSING, PRESENT, Catalog, Facts, Record
-from parascribe.collection.claims import claim_sidecars
 from parascribe.collection.embedded import read_embedded
 from parascribe.collection.folder import Folder, catalog_in
-from parascribe.collection.identity import picture_id, size_in, stamp_of
-from parascribe.collection.looks import look_alike, look_of
-from parascribe.collection.paths import pair_up
-from parascribe.collection.sidecars import inode_of, split
+from parascribe.collection.identity import inode_of, picture_id, size_in, stamp_of
+from parascribe.collection.orphans import claim_sidecars
+from parascribe.collection.paths import last_part, pair_up
+from parascribe.collection.phash import are_alike, phash
+from parascribe.collection.sidecars import split
 from parascribe.collection.texts import text_id
 from parascribe.core.errors import ParascribeError
 from parascribe.core.progress import track
@@ -36,7 +36,7 @@ class Tracker:
         self.files: dict[str, _File] = {}
         for path in paths:
             if status := folder.status(path):
-                self.files[path] = _File(stamp_of(_name(path), status), inode_of(status))
+                self.files[path] = _File(stamp_of(last_part(path), status), inode_of(status))
         self.found: dict[str, Record] = {}
         self.gone: dict[int, Record] = {}
         self._disturbed: dict[Record, str] = {}  # each with the path that it had
@@ -133,9 +133,8 @@ class Tracker:
                     self.catalog.database.executemany("REPLACE INTO hashed VALUES (?, ?, ?)", rows)
         for path in (path for path in paths if not pictures[path]):
             del pictures[path]
-            self.gone = {
-                id: r for id, r in self.gone.items() if r.path != path
-            }  # it is still there
+            # It is still there, so its record is not gone.
+            self.gone = {id: r for id, r in self.gone.items() if r.path != path}
         return pictures
 
     def _move(self, record: Record, path: str, is_same_file: bool = False) -> bool:
@@ -192,7 +191,7 @@ class Tracker:
             alone = [r for r in self.catalog.at(parent + raw) if not r.absence] if raw else []
             before = sorted(stems.get(_stem(path), []), key=lambda record: record.path != path)
             # A RAW file's JPEG has only now come.
-            half = next((r for r in [*before, *alone] if _name(r.path) == raw), None)
+            half = next((r for r in [*before, *alone] if last_part(r.path) == raw), None)
             if not (record := half or self._retouched(before, path, picture)):
                 continue
             facts = self.catalog.facts(record)
@@ -217,12 +216,12 @@ class Tracker:
         if not any(facts.look for facts in known.values()) or self.catalog.of_picture(picture):
             return None
         file = self.folder.absolute(path)
-        look = look_of(file)
+        look = phash(file)
         moment = read_embedded(file).taken if look else ""
         for record, facts in known.items():
             # Two frames from a tripod differ in little but their time.
             is_another_shot = moment and facts.moment and moment != facts.moment
-            if not is_another_shot and look_alike(facts.look, look):
+            if not is_another_shot and are_alike(facts.look, look):
                 return record
         return None
 
@@ -264,9 +263,5 @@ class Tracker:
         return Facts()
 
 
-def _name(path: str) -> str:
-    return path.rpartition("/")[2]
-
-
 def _stem(path: str) -> str:
-    return path.rpartition("/")[0] + "/" + split(_name(path))[0]
+    return path.rpartition("/")[0] + "/" + split(last_part(path))[0]

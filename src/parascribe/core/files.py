@@ -19,6 +19,7 @@ from typing import Any, TextIO
 from parascribe.core.errors import ParascribeError, reason
 
 PARTIAL_SUFFIX = ".partial"
+MAX_UNPACKED_BYTES = 1_000_000_000  # of a workbook, a document or any other ZIP archive
 
 
 def cache_folder() -> Path:
@@ -54,6 +55,15 @@ def reading(path: Path) -> Iterator[None]:
         ) from error
     except OSError as error:
         raise ParascribeError(f"{path}: {reason(error)}") from error
+
+
+@contextmanager
+def changing(path: Path) -> Iterator[None]:
+    """Turn a failure to rename or delete `path` into one line."""
+    try:
+        yield
+    except OSError as error:
+        raise ParascribeError(f"{path}: cannot be changed ({reason(error)})") from error
 
 
 @contextmanager

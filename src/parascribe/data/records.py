@@ -12,6 +12,7 @@ from typing import Any
 
 from parascribe.core.errors import ParascribeError
 from parascribe.core.files import parse_json, read_text
+from parascribe.data.escapes import unescape_cell
 from parascribe.data.workbooks import is_workbook, read_sheets
 
 # Where a file has several of a kind, the first listed is used.
@@ -26,9 +27,7 @@ PICTURE_COLUMNS = (
 )  # fmt: skip
 ID_COLUMNS = ("image_id", "cocoid", "id")
 MAX_TEXT_CHARACTERS = 20_000
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _HEADER_WITHIN_LINES = 20
-_STRAY_BYTE = re.compile(r"\\u(dc[89a-f][0-9a-f])")
 _NUMBERED = re.compile(r"(\D+?)[_.#]*(\d{1,4})")
 
 
@@ -103,7 +102,8 @@ def table_rows(text: str, path: Path) -> list[Record] | None:
             )
         if any(cells) and list(map(column_name, cells)) != columns:
             padded = [*cells, *[""] * (len(columns) - len(cells))]
-            records.append(Record(place, dict(zip(columns, map(_unescaped, padded), strict=False))))
+            fields = dict(zip(columns, map(unescape_cell, padded), strict=False))
+            records.append(Record(place, fields))
     return records
 
 
@@ -114,12 +114,6 @@ def _has_kind(columns: Iterable[str], kinds: tuple[str, ...]) -> bool:
 def _inner(cells: list[str], columns: list[str]) -> Iterator[tuple[str, str]]:
     """Cells with their column, leaving out the first, which pandas leaves unnamed."""
     return islice(zip(cells, columns, strict=False), 1, None)
-
-
-def _unescaped(cell: str) -> str:
-    """Undo the escapes in our own CSV: of a name's stray bytes, and of a would-be formula."""
-    cell = _STRAY_BYTE.sub(lambda escape: chr(int(escape[1], 16)), cell)
-    return cell[1:] if cell.startswith("'") and cell[1:].startswith(FORMULA_STARTS) else cell
 
 
 def _find_header(text: str) -> tuple[int, str, list[str]] | None:

@@ -9,9 +9,8 @@ from contextlib import closing
 from pathlib import Path
 
 from parascribe.core.errors import ParascribeError, reason
-from parascribe.core.files import reading
+from parascribe.core.files import MAX_UNPACKED_BYTES, reading
 
-MAX_UNPACKED_BYTES = 1_000_000_000
 _READABLE = (".xlsx", ".xlsm")
 
 

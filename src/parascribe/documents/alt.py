@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, TypeAlias
 from parascribe.core.errors import ParascribeError, UsageError, some_of
 from parascribe.core.files import replacing
 from parascribe.core.progress import log, progress
+from parascribe.documents.addresses import Roots
 from parascribe.documents.base import Slot, Unavailable, by_id
 from parascribe.documents.opening import CannotGoOn, find_documents, needs_extra, open_document
 from parascribe.documents.placeholders import is_placeholder
 from parascribe.documents.proposals import Proposal, one_line
-from parascribe.documents.tree import Tree
 
 if TYPE_CHECKING:
     from parascribe.captioners.base import Describer
@@ -47,16 +47,16 @@ class Documents:
         names = [os.fspath(p) for p in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
         if root is not None and not Path(root).is_dir():
             raise UsageError(f"{root}: the root must be a folder")
-        self._tree = Tree(names, None if root is None else Path(root))
+        self._roots = Roots(names, None if root is None else Path(root))
         self.errors: list[str] = []
         globs = [exclude] if isinstance(exclude, str) else list(exclude)
-        self.files = find_documents(names, self._tree, globs, self.errors)
+        self.files = find_documents(names, self._roots, globs, self.errors)
 
     def missing(self) -> list[Proposal]:
         """Each picture that lacks alt text. It reads no picture and loads no model."""
         found = []
         for file in self.files:
-            with _noting(self.errors), open_document(file, self._tree) as document:
+            with _collecting(self.errors), open_document(file, self._roots) as document:
                 if document.may_lack_text():
                     found += [proposal for proposal, _ in _lacking(file, document.slots())]
         return found
@@ -70,35 +70,35 @@ class Documents:
         """`model` is a describer, a name for `load`, or a function that loads one if need be."""
         if not (missing := self.missing()):
             return
-        from parascribe.documents.deciding import decided
+        from parascribe.documents.decision_tree import decide
 
         try:
-            from parascribe.documents.looking import Viewer
+            from parascribe.documents.analysis import Analyser
         except ModuleNotFoundError as error:
             raise needs_extra(error) from error
 
-        viewer = Viewer(lambda: _loaded(model))
+        analyser = Analyser(lambda: _loaded(model))
         with progress("pictures", len(missing)) as advance:
             for file in dict.fromkeys(proposal.file for proposal in missing):
                 proposals = []
-                with _noting(self.errors), open_document(file, self._tree) as document:
+                with _collecting(self.errors), open_document(file, self._roots) as document:
                     for found, slot in _lacking(file, document.slots()):
-                        sight = viewer.look(slot, context := slot.context())
-                        proposals.append(decided(found, context, sight, slot.can_be_decorative))
-                        if viewer.failures:
-                            self.errors.append(f"{file}, {slot.place}: {viewer.failures.pop()}")
+                        analysis = analyser.analyse(slot, context := slot.context())
+                        proposals.append(decide(found, context, analysis, slot.can_be_decorative))
+                        if analyser.failures:
+                            self.errors.append(f"{file}, {slot.place}: {analyser.failures.pop()}")
                         advance(1)
                 yield proposals
 
     def picture(self, proposal: Proposal) -> bytes | None:
         """A PNG of the picture as the model saw it, or None if it is not to be had."""
-        from parascribe.documents.pixels import Shown, as_png
+        from parascribe.documents.pixels import Raster, as_png
 
-        with open_document(self._own(proposal.file), self._tree) as document:
+        with open_document(self._own(proposal.file), self._roots) as document:
             if slot := by_id(document.slots()).get(proposal.id):
                 for address in (context := slot.context()).addresses:
                     with suppress(Unavailable):
-                        return as_png(Shown.of(slot.fetch(address), context.crop).image)
+                        return as_png(Raster.of(slot.fetch(address), context.crop).image)
         return None
 
     def apply(self, proposals: Iterable[Proposal]) -> Applied:
@@ -112,7 +112,7 @@ class Documents:
             if proposal.is_decided:
                 by_file[proposal.file].append(proposal)
         for file, wanted in by_file.items():
-            with _noting(applied.errors):
+            with _collecting(applied.errors):
                 applied.written += self._write(self._own(file), wanted, applied.errors)
         return applied
 
@@ -127,10 +127,10 @@ class Documents:
         raise ParascribeError(f"{file}: is not among the given documents")
 
     def _write(self, file: str, proposals: list[Proposal], errors: list[str]) -> list[Proposal]:
-        with open_document(file, self._tree) as document:
+        with open_document(file, self._roots) as document:
             slots, filled = by_id(document.slots()), []
             for proposal in proposals:
-                with _noting(errors):
+                with _collecting(errors):
                     filled += [proposal] * _fill(slots, proposal)
             if not filled:
                 return []
@@ -209,7 +209,7 @@ def _loaded(model: ModelChoice) -> "Describer":
 
 
 @contextmanager
-def _noting(errors: list[str]) -> Iterator[None]:
+def _collecting(errors: list[str]) -> Iterator[None]:
     try:
         yield
     except (CannotGoOn, UsageError):

@@ -51,7 +51,7 @@ class Slot(ABC):
 
 
 class Document(ABC):
-    """Made from a file's path and the tree that it may read. Raises ParascribeError if unusable."""
+    """A file in one of the formats. Raises ParascribeError if it is unusable."""
 
     def may_lack_text(self) -> bool:
         """A quick look, which may be wrong only in saying yes."""

@@ -1,19 +1,18 @@
 """EPUB 2 and 3: web pages in an archive."""
 
 from functools import partial
-from typing import BinaryIO
 
 from parascribe.core.errors import ParascribeError
-from parascribe.documents.base import Document, Slot
-from parascribe.documents.package import Package
+from parascribe.documents.base import Slot
+from parascribe.documents.package import Package, PackagedDocument
 from parascribe.documents.xhtml import XhtmlPage
 
 _PAGE_TYPES = ("application/xhtml+xml", "text/html")
 
 
-class Epub(Document):
+class Epub(PackagedDocument):
     def __init__(self, package: Package) -> None:
-        self.package = package
+        super().__init__(package)
         self._pages: dict[str, XhtmlPage] = {}
 
     def _parts(self) -> list[str]:
@@ -46,9 +45,5 @@ class Epub(Document):
                 slots.append(slot)
         return slots
 
-    def write(self, file: BinaryIO) -> None:
-        changed = {part: page.content() for part, page in self._pages.items() if page.edits}
-        self.package.write(file, changed)
-
-    def close(self) -> None:
-        self.package.close()
+    def _changed_parts(self) -> dict[str, bytes]:
+        return {part: page.content() for part, page in self._pages.items() if page.edits}

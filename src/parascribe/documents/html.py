@@ -19,10 +19,10 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from parascribe.core.errors import ParascribeError
 from parascribe.documents import surroundings
+from parascribe.documents.addresses import is_data
 from parascribe.documents.base import Context, Document, Fetch, Slot, Unavailable
 from parascribe.documents.placeholders import is_placeholder
 from parascribe.documents.templates import FILLER, masked
-from parascribe.documents.tree import is_data
 
 MARK = "data-parascribe"
 Edit = tuple[int, int, str]  # the start and end of a span, and what replaces it

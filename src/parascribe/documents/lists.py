@@ -1,15 +1,12 @@
 """Proposals as text, JSON Lines or CSV, and reading such a list back once it is edited."""
 
-import csv
-import io
-import json
-import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from parascribe.core.errors import ParascribeError
 from parascribe.core.files import check_version
-from parascribe.data.records import FORMULA_STARTS, Record, json_lines, read_content, table_rows
+from parascribe.data.escapes import csv_line, escape_formula, json_text
+from parascribe.data.records import Record, json_lines, read_content, table_rows
 from parascribe.documents.proposals import Proposal
 
 LIST_FORMAT = 1
@@ -19,12 +16,11 @@ _YES, _NO = {"true", "yes", "y", "x", "1"}, {"false", "no", "n", "0", ""}
 # A spreadsheet saves true and false in its own language.
 _YES |= {"wahr", "vrai", "verdadero", "vero", "waar", "verdadeiro"}
 _NO |= {"falsch", "faux", "falso", "onwaar"}
-_NOT_UTF8 = re.compile("[\ud800-\udfff]")
 
 
 def lines(proposals: Iterable[Proposal], format: str) -> Iterator[str]:
     if format == "csv":
-        yield "\ufeff" + _row(COLUMNS)  # without the mark, Excel takes it for a legacy encoding
+        yield "\ufeff" + csv_line(COLUMNS)  # or Excel takes it for a legacy encoding
     yield from map({"text": _text, "jsonl": _json, "csv": _csv}[format], proposals)
 
 
@@ -41,22 +37,12 @@ def _fields(proposal: Proposal) -> dict[str, object]:
 
 
 def _json(proposal: Proposal) -> str:
-    return _escaped(json.dumps(_fields(proposal), ensure_ascii=False)) + "\n"
+    return json_text(_fields(proposal)) + "\n"
 
 
 def _csv(proposal: Proposal) -> str:
     cells = _fields(proposal) | {"decorative": "yes" if proposal.decorative else "no"}
-    return _row("'" * cell.startswith(FORMULA_STARTS) + cell for cell in map(str, cells.values()))
-
-
-def _row(cells: Iterable[str]) -> str:
-    csv.writer(line := io.StringIO()).writerow(cells)
-    return _escaped(line.getvalue())
-
-
-def _escaped(line: str) -> str:
-    """The bytes of a file name that is not UTF-8, as JSON and the table reader have them."""
-    return _NOT_UTF8.sub(lambda found: f"\\u{ord(found[0]):04x}", line)
+    return csv_line(escape_formula(str(cell)) for cell in cells.values())
 
 
 def read_list(path: Path) -> list[Proposal]:

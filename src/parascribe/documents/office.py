@@ -5,13 +5,12 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import BinaryIO
 
 from lxml import etree
 
 from parascribe.core.errors import ParascribeError
-from parascribe.documents.base import Context, Crop, Document, Fetch, Slot
-from parascribe.documents.package import Element, Package
+from parascribe.documents.base import Context, Crop, Fetch, Slot
+from parascribe.documents.package import Element, Package, PackagedDocument
 from parascribe.documents.placeholders import is_placeholder
 
 _DECORATIVE = "http://schemas.microsoft.com/office/drawing/2017/decorative"
@@ -63,11 +62,12 @@ class Part:
         return etree.tostring(tree, encoding="UTF-8", xml_declaration=True, standalone=True)
 
 
-class OfficeDocument(Document):
+class OfficeDocument(PackagedDocument):
     kind: str  # the name of the main part's root element
 
     def __init__(self, package: Package, fetch: Fetch) -> None:
-        self.package, self.fetch = package, fetch
+        super().__init__(package)
+        self.fetch = fetch
         self._parts: dict[str, Part] = {}
 
     @abstractmethod
@@ -86,12 +86,8 @@ class OfficeDocument(Document):
                 slots += self._pictures(part, title)
         return slots
 
-    def write(self, file: BinaryIO) -> None:
-        changed = {name: part.content() for name, part in self._parts.items() if part.is_changed}
-        self.package.write(file, changed)
-
-    def close(self) -> None:
-        self.package.close()
+    def _changed_parts(self) -> dict[str, bytes]:
+        return {name: part.content() for name, part in self._parts.items() if part.is_changed}
 
 
 Surroundings = Callable[[], tuple[tuple[str, ...], str | None]]  # captions, and a link's text

@@ -10,8 +10,8 @@ from pathlib import Path
 from parascribe.core.errors import ParascribeError, reason, some_of
 from parascribe.core.progress import log
 from parascribe.data.folders import Walk, suffix_of
+from parascribe.documents.addresses import Roots
 from parascribe.documents.base import Document, Fetch
-from parascribe.documents.tree import Tree
 
 HTML, XHTML, EPUB = (".html", ".htm", ".shtml"), (".xhtml",), (".epub",)
 MARKDOWN = (".md", ".markdown", ".mdx", ".qmd", ".rmd")
@@ -23,7 +23,7 @@ _NOT_THE_USERS = ("node_modules", "site-packages", "~$*")  # the last are Office
 
 
 def find_documents(
-    paths: Iterable[str], tree: Tree, exclude: Iterable[str], errors: list[str]
+    paths: Iterable[str], roots: Roots, exclude: Iterable[str], errors: list[str]
 ) -> list[str]:
     """Files as given, and the documents in folders, each once."""
     walk, folders = Walk(list(exclude)), Walk([*exclude, *_NOT_THE_USERS])
@@ -36,7 +36,7 @@ def find_documents(
         for file in folders.files(path):
             if (suffix := suffix_of(file)) in _UNSUPPORTED:
                 unsupported.append(file)
-            elif suffix in SUFFIXES and tree.holds(real := _real_path(file, real_folder)):
+            elif suffix in SUFFIXES and roots.holds(real := _real_path(file, real_folder)):
                 found.setdefault(real, file)
             elif suffix in SUFFIXES:
                 outside.append(file)
@@ -57,9 +57,9 @@ def _real_path(file: str, real_folder: Callable[[str], str]) -> str:
     return os.path.join(real_folder(folder), name)  # noqa: PTH118
 
 
-def open_document(path: str, tree: Tree) -> "closing[Document]":
+def open_document(path: str, roots: Roots) -> "closing[Document]":
     try:
-        return closing(_document(path, tree))
+        return closing(_document(path, roots))
     except OSError as error:
         raise ParascribeError(f"{path}: {reason(error)}") from error
     except ModuleNotFoundError as error:
@@ -74,9 +74,9 @@ def needs_extra(error: ModuleNotFoundError) -> CannotGoOn:
     return CannotGoOn(f'alt needs {error.name}: install parascribe with "[documents]"')
 
 
-def _document(path: str, tree: Tree) -> Document:
+def _document(path: str, roots: Roots) -> Document:
     status = os.stat(path)  # noqa: PTH116 - Path objects would take a tenth of a check's time
-    suffix, fetch = suffix_of(path), partial(tree.fetch, path)
+    suffix, fetch = suffix_of(path), partial(roots.fetch, path)
     if suffix not in SUFFIXES or not stat.S_ISREG(status.st_mode):
         raise ParascribeError(f"{path}: not a web page, Markdown, Word, PowerPoint or EPUB file")
     if suffix in (*WORD, *POWERPOINT, *EPUB):

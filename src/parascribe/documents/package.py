@@ -4,14 +4,15 @@ import copy
 import posixpath
 import shutil
 import zipfile
+from abc import abstractmethod
 from collections.abc import Mapping
 from typing import BinaryIO, TypeAlias
 
 from lxml import etree
 
 from parascribe.core.errors import ParascribeError, reason
-from parascribe.documents.base import Unavailable
-from parascribe.documents.tree import (
+from parascribe.core.files import MAX_UNPACKED_BYTES
+from parascribe.documents.addresses import (
     MAX_PICTURE_BYTES,
     TOO_LARGE,
     data_of,
@@ -19,8 +20,8 @@ from parascribe.documents.tree import (
     local_path,
     spellings,
 )
+from parascribe.documents.base import Document, Unavailable
 
-MAX_UNPACKED_BYTES = 1_000_000_000
 MAX_PART_BYTES = 100_000_000  # of one that is parsed
 _COMPOUND_FILE = b"\xd0\xcf\x11\xe0"
 
@@ -111,3 +112,17 @@ class Package:
                 except Exception as error:
                     problem = f"{member.filename} is damaged ({reason(error)})"
                     raise ParascribeError(f"{self.path}: {problem}") from error
+
+
+class PackagedDocument(Document):
+    def __init__(self, package: Package) -> None:
+        self.package = package
+
+    @abstractmethod
+    def _changed_parts(self) -> Mapping[str, bytes]: ...
+
+    def write(self, file: BinaryIO) -> None:
+        self.package.write(file, self._changed_parts())
+
+    def close(self) -> None:
+        self.package.close()

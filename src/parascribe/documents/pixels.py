@@ -27,12 +27,12 @@ Kind = Literal["spacer", "plain", "tiny", "graphic", "photo"]
 
 
 @dataclass(frozen=True)
-class Shown:
+class Raster:
     image: Image.Image
     kind: Kind
 
     @classmethod
-    def of(cls, content: bytes, crop: Crop | None = None) -> "Shown":
+    def of(cls, content: bytes, crop: Crop | None = None) -> "Raster":
         """Raises Unavailable."""
         is_whole = True
         if is_svg(content):

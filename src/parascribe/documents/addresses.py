@@ -17,7 +17,7 @@ _SCHEME = re.compile(r"([a-z][a-z0-9+.-]*):|//", re.IGNORECASE)
 _SERVED_AT_ROOT = ("", "static", "public")  # where site generators keep files
 
 
-class Tree:
+class Roots:
     """The folders that were named, those of the files that were named, and the site's root."""
 
     def __init__(self, paths: Iterable[str], root: str | Path | None = None) -> None:
@@ -50,7 +50,7 @@ class Tree:
     def _candidates(self, folder: Path, name: str) -> Iterator[Path]:
         bases = [folder]
         if name.startswith("/"):
-            # The site may begin at any folder from the top of the tree down to the page's own.
+            # The site may begin at any folder from the outermost given one down to the page's own.
             roots = [root for root in (*reversed(folder.parents), folder) if self.holds(root)]
             roots = [*filter(None, [self.root]), *roots]
             bases = [root / served for root in roots for served in _SERVED_AT_ROOT]

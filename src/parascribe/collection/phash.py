@@ -20,7 +20,7 @@ _BYTES = 3 + 2 * _WAVES**2 // 8
 _COSINES = np.cos(np.pi * np.outer(range(_WAVES), np.arange(_SIDE) + 0.5) / _SIDE) / _WAVES**0.5
 
 
-def look_of(path: str) -> str:
+def phash(path: str) -> str:
     """Empty if the picture cannot be read."""
     try:
         picture = load_picture(path, _SIDE)
@@ -33,7 +33,7 @@ def look_of(path: str) -> str:
     return b64encode(colour.tobytes() + signs.tobytes()).decode()
 
 
-def look_alike(one: str, other: str) -> bool:
+def are_alike(one: str, other: str) -> bool:
     """Whether they are one picture: saved again, resized, turned, mirrored or changed in tone."""
     looks = [np.frombuffer(b64decode(look), np.uint8) for look in (one, other)]
     if any(len(look) != _BYTES for look in looks):

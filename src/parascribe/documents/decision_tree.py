@@ -25,7 +25,7 @@ _NUMBERING = re.compile(r"^\W*(?:fig(?:ure)?|illustration|photo|image|plate)\W*\
 
 
 @dataclass(frozen=True)
-class Sight:
+class Analysis:
     """What is known of a picture, wherever it is used."""
 
     kind: str = ""  # as `pixels` tells it
@@ -33,7 +33,9 @@ class Sight:
     problem: str = ""  # why there is neither
 
 
-def decided(found: Proposal, context: Context, sight: Sight, can_be_decorative: bool) -> Proposal:
+def decide(
+    found: Proposal, context: Context, analysis: Analysis, can_be_decorative: bool
+) -> Proposal:
     def review(reason: str) -> Proposal:
         return replace(found, status="review", reason=reason)
 
@@ -45,15 +47,15 @@ def decided(found: Proposal, context: Context, sight: Sight, can_be_decorative: 
     if text := one_line(context.known_text):
         return replace(found, status="text", alt_text=text, reason="already written inside it")
     is_whole_link = context.link_text == ""
-    if sight.problem:
-        return review(f"{sight.problem}; {_LINK}" if is_whole_link else sight.problem)
-    status, text, doubt = _wording(sight)
+    if analysis.problem:
+        return review(f"{analysis.problem}; {_LINK}" if is_whole_link else analysis.problem)
+    status, text, doubt = _wording(analysis)
     if is_whole_link:
         if status != "text":
             return review(_LINK)
-    elif sight.kind == "spacer":
+    elif analysis.kind == "spacer":
         return decorative("it is a spacer")
-    elif sight.kind == "tiny" and context.link_text:
+    elif analysis.kind == "tiny" and context.link_text:
         return decorative("it is an icon beside its link's text")
     elif not text:
         return review(doubt)
@@ -62,14 +64,11 @@ def decided(found: Proposal, context: Context, sight: Sight, can_be_decorative: 
     return replace(found, status=status, alt_text=text, reason="")
 
 
-def _wording(sight: Sight) -> tuple[Status, str, str]:
+def _wording(analysis: Analysis) -> tuple[Status, str, str]:
     """The text and where it is from, or else why there is none."""
-    if (description := sight.description) is None:
-        return (
-            "review",
-            "",
-            "it is too small to describe" if sight.kind == "tiny" else "it is one plain colour",
-        )
+    if (description := analysis.description) is None:
+        is_tiny = analysis.kind == "tiny"
+        return "review", "", "it is too small to describe" if is_tiny else "it is one plain colour"
     is_doubtful = any(s.doubtful and s.text in description.alt_text for s in description.sentences)
     sentence = "" if is_doubtful else one_line(description.alt_text)
     blocks = list(filter(None, map(one_line, description.text.splitlines())))
@@ -78,18 +77,14 @@ def _wording(sight: Sight) -> tuple[Status, str, str]:
     unquoted = re.sub(r'"[^"]*"|“[^”]*”', "", sentence)
     has_scale = sum(not any(map(str.isalpha, block)) for block in blocks) > 1  # a chart's axes
     is_more_than_text = has_scale or _MORE_THAN_TEXT.search(unquoted)
-    if printed and sight.kind == "graphic" and not is_more_than_text:
+    if printed and analysis.kind == "graphic" and not is_more_than_text:
         if not fits:
             return "review", "", "it holds more text than alt text can: put that on the page"
         if is_placeholder(printed):
             return "review", "", f'it reads only "{printed}"'
         return "text", printed, ""
     if is_placeholder(sentence):
-        return (
-            "review",
-            "",
-            "the model is unsure" if description.unsure else "the model is doubtful",
-        )
+        return "review", "", f"the model is {'unsure' if description.unsure else 'doubtful'}"
     if fits and not has_scale and _BEARS_TEXT.match(sentence) and unquoted == sentence:
         longer = f'{sentence} It reads "{printed}".'
         if len(longer) <= ALT_TEXT_CHARACTERS and printed.lower() not in sentence.lower():

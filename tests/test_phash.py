@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from PIL import Image, ImageDraw, ImageEnhance, ImageOps
 
-from parascribe.collection.looks import look_alike, look_of
+from parascribe.collection.phash import are_alike, phash
 
 EXAMPLES = sorted((Path(__file__).parents[1] / "examples").glob("*.jpg"))
 EDITS = [
@@ -24,16 +24,16 @@ EDITS = [
 def look(tmp_path):
     def look(picture, suffix="jpg"):
         picture.save(path := tmp_path / f"picture.{suffix}", quality=50)
-        return look_of(str(path))
+        return phash(str(path))
 
     return look
 
 
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
 def test_a_photo_is_known_after_an_edit(look, path):
-    photo, before = Image.open(path), look_of(str(path))
-    assert [look_alike(before, look(edit(photo))) for edit in EDITS] == [True] * len(EDITS)
-    assert look_alike(before, look(photo, "webp"))
+    photo, before = Image.open(path), phash(str(path))
+    assert [are_alike(before, look(edit(photo))) for edit in EDITS] == [True] * len(EDITS)
+    assert are_alike(before, look(photo, "webp"))
 
 
 def page(seed):
@@ -48,9 +48,9 @@ def test_photos_pages_and_blank_pictures_are_told_apart(look):
     mounted = [ImageOps.expand(Image.open(p).resize((180, 120)), 60, "white") for p in EXAMPLES]
     blank = [Image.new("RGB", (40, 30), colour) for colour in ("white", "black", "#ebebeb")]
     pictures = [*map(Image.open, EXAMPLES), *mounted, *map(page, range(3)), *blank]
-    assert not any(look_alike(*pair) for pair in combinations(map(look, pictures), 2))
+    assert not any(are_alike(*pair) for pair in combinations(map(look, pictures), 2))
 
 
 def test_a_look_that_is_absent_or_of_another_kind_matches_nothing():
     for odd in ("", "7f" * 192):
-        assert not look_alike(odd, odd) and not look_alike(odd, look_of(str(EXAMPLES[0])))
+        assert not are_alike(odd, odd) and not are_alike(odd, phash(str(EXAMPLES[0])))
