@@ -27,8 +27,8 @@ from parascribe.captioners.folders import BUNDLED, fingerprint, identity
 from parascribe.collection.identity import picture_id
 from parascribe.collection.texts import Edited, Words
 from parascribe.data.folders import Walk
+from parascribe.retrieval.labels import Labels
 from parascribe.retrieval.store import VECTORS, Entry, Store
-from parascribe.retrieval.words import Labels
 from parascribe.vision.space import centred, unit
 
 WIDTH = 768
@@ -198,7 +198,7 @@ def make_synthetic(folder: Path, count: int) -> None:
         store.database.executemany(
             "INSERT INTO features VALUES (?, '', ?)", ((row, regions) for row in range(count))
         )
-        store.label(map(labels, range(count)))
+        store.labels.put(map(labels, range(count)))
 
 
 def speed(count: str = "100000") -> None:

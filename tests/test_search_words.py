@@ -79,7 +79,7 @@ def stems(hits):
 def matched(index, query):
     """The pictures that the words alone vouch for."""
     with index._view(1):
-        sure = match_words(query, index.store.rows_with, index.store.rows()).is_sure
+        sure = match_words(query, index.store.labels.rows_with, index.store.rows()).is_sure
         return {Path(index.store.text(int(row))[0]).stem for row in np.flatnonzero(sure)}
 
 
@@ -120,7 +120,7 @@ def test_everyday_words_a_models_guesses_and_outer_folders_vouch_for_nothing(ind
 def test_a_word_that_a_paragraph_shares_with_a_caption_adds_little(index):
     query = "A wide green field lies under a grey sky. Two puppies run past a fence in Zoe's farm."
     with index._view(1):
-        words = match_words(query, index.store.rows_with, index.store.rows())
+        words = match_words(query, index.store.labels.rows_with, index.store.rows())
     assert 0 < words.bonus.max() < 0.04 and not words.is_sure.any()
 
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 import regex
 
 # Scripts written without spaces: each character is a token.
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー"
-_LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}\u200c\u200d]--[{_UNSPACED}]]"
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー"
+_LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}\u200c\u200d]--[{UNSPACED}]]"
 _NEVER_LAST = r"mr|mrs|ms|dr|prof|vs|cf|approx|fig|e\.g|i\.e|z\.b"
 _MAYBE_LAST = r"st|mt|ave|blvd|rd|jr|sr|inc|ltd|etc|(?:\p{L}\.){1,4}\p{L}"
 _OPENER = r"(?:The|There|This|That|These|Those|They|It|Its|He|She|His|Her|An?|In|On|One|No|Some)\b"
@@ -17,7 +17,7 @@ _TOKEN = regex.compile(
     | (?<={_LETTER})'[sS]\b
     | (?![\u200c\u200d\p{{M}}]){_LETTER}+(?:(?:[-/&]|'(?![sS]\b)|(?<=\d)[.,:](?=\d)){_LETTER}+)*
     | (?<!\S)[-.]\d+(?:\.\d+)?
-    | [{_UNSPACED}]\p{{M}}*
+    | [{UNSPACED}]\p{{M}}*
     | [,;:()%&<>=+±°℃℉×$€£#、，；：،؛]""",
     regex.VERBOSE | regex.V1,
 )
@@ -43,7 +43,7 @@ _LIST_MARK = regex.compile(r"^(?:[-*•]+(?!\d)|\d{1,2}[.)]\s)\s*")
 _HAS_WORD = regex.compile(r"[\p{L}\p{N}]")
 _NO_SPACE = regex.compile(
     rf" (?=[,;:)%°、，；：،؛]|'[sS]\b)|(?<=[($€£#、，；：]) "
-    rf"|(?<=[{_UNSPACED}]\p{{M}}*) (?=[{_UNSPACED}])"
+    rf"|(?<=[{UNSPACED}]\p{{M}}*) (?=[{UNSPACED}])"
 )
 _SEPARATORS = frozenset(",;:&、，；：،؛")
 FULL_STOPS = ".。।۔։።"

@@ -22,13 +22,8 @@ from parascribe.data.pictures import load_picture
 from parascribe.experiments.study import BATCH, Study, as_published, look_with_cache
 from parascribe.retrieval.embedder import Embedder
 from parascribe.retrieval.entries import sentence_codes
-from parascribe.retrieval.ranking import (
-    EncodingRanker,
-    Ranking,
-    TextRanker,
-    best_of,
-    rank_by_vectors,
-)
+from parascribe.retrieval.paper_methods import EncodingRanker, TextRanker
+from parascribe.retrieval.ranking import Ranking, best_of, rank_by_vectors
 from parascribe.vision.space import unit
 
 CUTOFFS = (1, 5, 10, 15, 20, 50, 100)

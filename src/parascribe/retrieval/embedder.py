@@ -21,9 +21,9 @@ from parascribe.core.errors import ParascribeError, UsageError
 from parascribe.data.pictures import Picture
 from parascribe.data.text import split_sentences
 from parascribe.models.retrieval_adapter import RetrievalAdapter
-from parascribe.retrieval.query_encoder import QueryEncoder
 from parascribe.vision.encoders import PictureEncoder
 from parascribe.vision.extract import encode_pictures
+from parascribe.vision.query_encoder import QueryEncoder
 from parascribe.vision.space import unit
 
 WHOLE_WEIGHT = 0.7
@@ -41,7 +41,8 @@ class Query:
     def region_bonus(self, regions: np.ndarray) -> np.ndarray:
         """What each candidate's regions (candidates, R, D) add to its score."""
         assert self.sentences is not None
-        best = (regions @ self.sentences.T).max(1).mean(1)
+        likeness = regions.reshape(-1, regions.shape[-1]) @ self.sentences.T  # one large product
+        best = likeness.reshape(len(regions), -1, len(self.sentences)).max(1).mean(1)
         return REGION_WEIGHT * best / np.linalg.norm(self.sentences.mean(0))
 
 

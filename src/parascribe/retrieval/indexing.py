@@ -4,7 +4,7 @@ import json
 import os
 import zlib
 from collections.abc import Container, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,24 +14,22 @@ from parascribe.captioners.folders import (
     BUNDLED,
     SETTINGS,
     author_of,
-    find_model,
     fingerprint,
-    identity,
-    is_ours,
 )
-from parascribe.collection.paths import absolute, pair_up
+from parascribe.collection.paths import absolute
 from parascribe.collection.survey import Found, Survey
 from parascribe.collection.texts import PERSON, Words
-from parascribe.core.errors import ParascribeError, some_of
-from parascribe.core.files import file_digest, locked, read_json
-from parascribe.core.migrations import FILE_HASH
+from parascribe.core.errors import ParascribeError
+from parascribe.core.files import locked, read_json
 from parascribe.core.progress import log, track
 from parascribe.core.streams import batched
 from parascribe.data.folders import Walk
 from parascribe.data.pictures import load_picture
-from parascribe.retrieval.absence import Absence, Absences, mount_points
+from parascribe.retrieval.absence import losses_among, mount_points
+from parascribe.retrieval.labels import Labels
+from parascribe.retrieval.origin import about_model, is_outdated, model_of
+from parascribe.retrieval.reconciling import reconcile
 from parascribe.retrieval.store import DATABASE, Entry, Known, Store
-from parascribe.retrieval.words import Labels
 
 if TYPE_CHECKING:
     from parascribe.retrieval.entries import EntryMaker
@@ -89,45 +87,25 @@ def index(
 
 @contextmanager
 def indexer(
-    output: Path, model: str | Path | None = None, device: str = "auto", precision: str = "auto"
+    output: Path,
+    model: str | Path | None = None,
+    device: str = "auto",
+    precision: str = "auto",
+    earlier: "Indexer | None" = None,
 ) -> Iterator["Indexer"]:
-    """Open or make an index, and keep other writers out of it."""
+    """Open or make an index, and keep other writers out of it. An `earlier` indexer of the same
+    model is used again, with what it has loaded."""
     is_foreign = output.exists() and not (output / DATABASE).exists()
     if is_foreign and (output.is_file() or any(f.name[0] != "." for f in output.iterdir())):
         raise ParascribeError(f"{output}: holds something else; give a new or empty folder")
-    folder = find_model(model) if model else BUNDLED
-    if not is_ours(folder):
-        raise ParascribeError(f"{model}: an index needs a model that parascribe trained")
-    about = {
-        "model": "bundled" if folder == BUNDLED else str(folder.resolve()),
-        "fingerprint": identity(folder),
-        "bundled": fingerprint(BUNDLED),
-        "author": author_of(folder, folder),
-    }
+    about = about_model(model)
     with locked(output / ".lock", output), closing(Store(output, about)) as store:
-        yield Indexer(store, model_of(store, model), device, precision)
-
-
-def is_outdated(store: Store) -> bool:
-    """Whether the entries come from an earlier bundled model, whose adapter other models borrow."""
-    return store.about.get("bundled") != fingerprint(BUNDLED)
-
-
-def model_of(store: Store, name: str | Path | None) -> Path:
-    """The folder of the model that made the index: `name`, or else where it was then."""
-    made_by = store.about["model"]
-    try:
-        folder = find_model(name or Path(made_by)) if name or made_by != "bundled" else BUNDLED
-    except ParascribeError as error:
-        raise ParascribeError(
-            f"{store.folder}: its model is not there ({error}); give --model"
-        ) from error
-    if identity(folder) != store.about["fingerprint"]:
-        raise ParascribeError(
-            f"{store.folder}: was made with another model ({made_by}, as it was then); "
-            "give that one as --model, or index into a new folder"
-        )
-    return folder
+        folder = model_of(store, model)
+        if earlier and earlier.model == folder:
+            earlier.store = store
+            yield earlier
+        else:
+            yield Indexer(store, folder, device, precision)
 
 
 @dataclass
@@ -155,11 +133,14 @@ class Indexer:
         """`reported` are the errors that the user has been told already."""
         self._update, self._reported, store = Update(), reported, self.store
         pictures = {found.path: found for found in survey.pictures}
-        known = self._known(named, pictures)
-        self._identify(known, pictures)
-        matches, left = self._match(known, pictures)
+        matches, left = reconcile(store, named, pictures)
         displaced = {e.path for e in left if e.path in pictures and pictures[e.path].record}
-        gone = self._gone([e for e in left if e.path not in pictures], named, survey, walk, prune)
+        drives = set(json.loads(store.about.get("drives", "[]")))
+        unseen = [entry for entry in left if entry.path not in pictures]
+        losses = losses_among(unseen, named, survey, walk, drives, prune)
+        gone, self._update.missing = losses.gone, losses.missing
+        for message in losses.errors:
+            self._fail(message)
         moved = [entry for found, entry in matches.items() if entry.path != found.path]
         with store.transaction():
             store.forget([*displaced, *gone])
@@ -168,8 +149,7 @@ class Indexer:
             store.restate(moved)
         new = [found for found in pictures.values() if found not in matches]
         if new or moved:
-            drives = set(json.loads(store.about.get("drives", "[]"))) | mount_points(pictures)
-            store.note("drives", json.dumps(sorted(drives)))
+            store.note("drives", json.dumps(sorted(drives | mount_points(pictures))))
         self._update.moved, self._update.unchanged = len(moved), len(matches) - len(moved)
         self._update.forgotten = len(gone) + len(displaced - {found.path for found in new})
         withdrawn = self._retell(matches)
@@ -181,95 +161,6 @@ class Indexer:
         self._remake(withdrawn, "Indexing")
         self._add(new, {entry.content: entry.path for entry in matches.values()}, displaced)
         return self._update
-
-    def _known(self, named: Sequence[str], pictures: dict[str, Found]) -> list[Known]:
-        """The entries that may be concerned. A saved correction concerns only its own."""
-        if not named and self.store.is_at_home:
-            own = self.store.known_at(pictures)
-            if sum(entry.content == pictures[entry.path].picture for entry in own) == len(pictures):
-                return own
-        return self.store.known()
-
-    def _identify(self, known: Sequence[Known], pictures: dict[str, Found]) -> None:
-        """Earlier releases hashed the whole file, and so one that has moved is read once more."""
-        old = [entry for entry in known if entry.content.startswith(FILE_HASH)]
-        same = {e.path: e.content for e in old if e.version == _old_stamp(e.path)}
-        unsure = {e.path for e in old if e.path in pictures or e.path not in same} - same.keys()
-        settled, ids = {entry.path for entry in known} - unsure, {}
-        for path, found in pictures.items() if old else ():
-            if found.record and path in same:
-                ids[same[path]] = found.record.picture
-            elif found.record and unsure and path not in settled:
-                with suppress(ParascribeError):
-                    ids[FILE_HASH + file_digest(Path(path))] = found.record.picture
-        identified = [entry for entry in old if entry.content in ids]
-        for entry in identified:
-            entry.content = ids[entry.content]
-        self.store.restate(identified)
-
-    def _match(
-        self, known: Sequence[Known], pictures: dict[str, Found]
-    ) -> tuple[dict[Found, Known], list[Known]]:
-        matches, left = {}, []
-        for entry in known:
-            found = pictures.get(entry.path)
-            if found and found.picture == entry.content:
-                matches[found] = entry
-            else:
-                left.append(entry)
-        # One whose file is still there, out of this run, was not moved but copied.
-        lost = [
-            (entry.content, entry.path, entry)
-            for entry in (left if len(matches) < len(pictures) else [])
-            if entry.path in pictures or not os.path.lexists(entry.path)
-        ]
-        new = (
-            [(f.picture, f.path, f) for f in pictures.values() if f not in matches] if lost else []
-        )
-        matches.update(pair_up(new, lost))
-        taken = set(matches.values())
-        return matches, [entry for entry in left if entry not in taken]
-
-    def _gone(
-        self, left: Sequence[Known], named: Sequence[str], survey: Survey, walk: Walk, prune: bool
-    ) -> list[str]:
-        """The paths to forget. Those that may only be out of reach are counted and reported."""
-        absences = Absences(json.loads(self.store.about.get("drives", "[]")))
-        roots, passed_over = map(_Within, (named, walk.passed_over))
-        last_seen = {  # their whole folder may have moved since they were indexed
-            record.picture: collection.folder.absolute(record.path)
-            for collection in survey.collections.values()
-            for record in collection.missing
-        }
-        gone, kept = [], {absence: list[str]() for absence in Absence}
-        for entry in left:
-            path = entry.path
-            if not roots.root_of(path) and not os.path.lexists(path):
-                path = last_seen.get(entry.content, path)
-            if not (root := roots.root_of(path)):
-                continue
-            absence = absences.of(path) if Path(root).exists() else Absence.UNPLUGGED
-            if absence is None:
-                gone += [entry.path] * bool(passed_over.root_of(path) or path in survey.halves)
-            elif prune or absence is Absence.DELETED:
-                gone.append(entry.path)
-            else:
-                kept[absence].append(path)
-        self._update.missing = sum(map(len, kept.values()))
-        if paths := kept[Absence.UNPLUGGED]:
-            folders = some_of(sorted({Path(path).parent for path in paths}), 3)
-            message = f"{folders}: gone or empty; if no drive is just unplugged, add --prune"
-            is_error = any(  # a whole named folder is empty
-                Path(root).is_dir() and not any(map(_Within([root]).root_of, survey.paths))
-                for root in {roots.root_of(path) or "" for path in paths}
-            )
-            if is_error:
-                self._fail(message)
-            else:
-                log.warning("%s", message)
-        if paths := kept[Absence.UNREACHABLE]:
-            self._fail(f"kept, though they cannot be reached: {some_of(sorted(paths), 3)}")
-        return gone
 
     def _retell(self, matches: dict[Found, Known]) -> list[Known]:
         """Store the texts that have changed. Returns the entries whose person's text is gone."""
@@ -291,10 +182,10 @@ class Indexer:
         return withdrawn
 
     def _relabel(self, matches: dict[Found, Known]) -> None:
-        stamps = self.store.stamps(entry.row for entry in matches.values())
+        stamps = self.store.labels.stamps(entry.row for entry in matches.values())
         due = ((e.row, f) for f, e in matches.items() if f.record and stamps[e.row] != _stamp(f))
         for batch in batched(due, 1000):
-            self.store.label([(row, _labels_of(found)) for row, found in batch])
+            self.store.labels.put([(row, _labels_of(found)) for row, found in batch])
 
     def _remake(self, entries: Sequence[Known], label: str) -> None:
         """From their stored regions, so the pictures need not be at hand."""
@@ -364,19 +255,6 @@ class Indexer:
             log.error("%s", message)
 
 
-class _Within:
-    def __init__(self, roots: Iterable[str]) -> None:
-        self.roots = set(map(absolute, roots))
-
-    def root_of(self, path: str) -> str | None:
-        """The nearest of the roots that is this path, or has it below."""
-        while path not in self.roots:
-            if (parent := os.path.dirname(path)) == path:  # noqa: PTH120
-                return None
-            path = parent
-        return path
-
-
 def _text_of(found: Found) -> tuple[str, str | None]:
     """Its author and paragraph; None if the index's own model is to write one."""
     text = found.text()
@@ -396,10 +274,3 @@ def _stamp(found: Found) -> int:
     record, root = found.record, found.collection.folder.root.rpartition(os.sep)[2]
     facts = f"{root}/{record.path} {record.version} {record.stamp} {record.around}"
     return 1 + zlib.crc32(os.fsencode(facts))  # 0 stands for labels that are still to be read
-
-
-def _old_stamp(path: str) -> str | None:
-    with suppress(OSError):
-        status = Path(path).stat()
-        return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
-    return None

@@ -6,33 +6,27 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Literal, Self, get_args
 
 import numpy as np
-import torch
 
 from parascribe.captioners.base import as_picture
 from parascribe.captioners.trained import Model
-from parascribe.collection.paths import absolute
 from parascribe.core.errors import ParascribeError, UsageError
 from parascribe.core.streams import batched
 from parascribe.data.pictures import Picture
 from parascribe.data.records import MAX_TEXT_CHARACTERS
 from parascribe.data.text import split_sentences
-from parascribe.retrieval.embedder import Embedder, Query
+from parascribe.retrieval.embedder import Embedder
 from parascribe.retrieval.entries import sentence_codes
-from parascribe.retrieval.indexing import is_outdated, model_of
 from parascribe.retrieval.matching import match_words
-from parascribe.retrieval.ranking import (
-    EncodingRanker,
-    Ranking,
-    TextRanker,
-    best_of,
-    rank_by_vectors,
-)
+from parascribe.retrieval.origin import is_outdated, model_of
+from parascribe.retrieval.paper_methods import EncodingRanker, TextRanker
+from parascribe.retrieval.ranking import Ranking, best_of, rank_by_vectors
 from parascribe.retrieval.relevance import LEADERS, Relevance
+from parascribe.retrieval.snapshot import Snapshot
 from parascribe.retrieval.store import Store
 
 SearchMethod = Literal["default", "text", "encoding"]
@@ -61,8 +55,9 @@ class Index:
         self.store = Store(Path(path))
         self.embedder = Embedder(model_of(self.store, model), device, precision)
         self._lock = threading.Lock()
-        self._version = None
-        self._methods: dict[str, tuple[list[int], TextRanker | EncodingRanker]] = {}
+        self._snapshot: Snapshot | None = None
+        # The page asks again for every filter, and as the index grows.
+        self._read = lru_cache(32)(self.embedder.of_text)
 
     @cached_property
     def model(self) -> Model:
@@ -101,19 +96,23 @@ class Index:
         check_query(query)
         if method not in get_args(SearchMethod):
             raise UsageError(f"method {method}: choose default, text or encoding")
+        check_dates(since, until)
         by_looks = method == "default" and self.embedder.reads_text
-        read = self.embedder.of_text(query) if by_looks or self._relevance else None
-        with self._view(top):
-            allowed = self._allowed(folder, since, until)
-            words = match_words(query, self.store.rows_with, len(allowed))
-            bonus = words.bonus * (method == "default")
+        read = self._read(query) if by_looks or self._relevance else None
+        with self._view(top) as now:
+            allowed = now.allowed(folder, since, until)
+            words = match_words(query, self.store.labels.rows_with, len(allowed))
+            bonus = np.where(allowed, words.bonus * (method == "default"), -np.inf)
             most = max(top, LEADERS)  # so that `top` does not decide which hits are weak
             if read and by_looks:
-                ranking = self._rank(read, most, allowed, bonus)
+                ranking = rank_by_vectors(read, now.vectors, now.regions, self._path, most, bonus)
             else:
-                ranking = self._rank_as_published(query, most, method, allowed, bonus)
+                ranking = self._rank_as_published(now, query, most, method, bonus)
             rows = [row for row, _ in ranking]
-            weak = ~words.is_sure[rows] & self._are_weak(read, rows, int(allowed.sum()))
+            weak = np.zeros(len(rows), bool)
+            if read and rows and self._relevance:
+                weak = self._relevance.are_weak(read, now.regions(rows), int(allowed.sum()))
+                weak &= ~words.is_sure[rows]
             return [self._hit(*hit, bool(weak[n])) for n, hit in enumerate(ranking[:top])]
 
     def search_by_picture(
@@ -124,97 +123,54 @@ class Index:
         since: date | None = None,
         until: date | None = None,
     ) -> list[Hit]:
+        check_dates(since, until)
         (seen,) = self.embedder.regions([as_picture(picture)])
         if isinstance(seen, ParascribeError):
             raise seen
         query = self.embedder.of_picture(seen)
-        with self._view(top):
-            allowed = self._allowed(folder, since, until)
-            return [self._hit(*hit) for hit in self._rank(query, top, allowed)]
+        with self._view(top) as now:
+            bonus = np.where(now.allowed(folder, since, until), np.float32(0), -np.inf)
+            ranking = rank_by_vectors(query, now.vectors, now.regions, self._path, top, bonus)
+            return [self._hit(*hit) for hit in ranking]
 
-    def _allowed(
-        self, folder: str | Path | None, since: date | None, until: date | None
-    ) -> np.ndarray:
-        """(rows,) whether each is a picture's, and passes the filters."""
-        check_dates(since, until)
-        allowed = self._used.copy()
-        chosen = [] if folder is None else [self.store.rows_in(absolute(folder))]
-        if since or until:
-            chosen.append(self.store.rows_between(since or date.min, until or date.max))
-        for rows in chosen:
-            allowed &= np.bincount(rows, minlength=len(allowed)) > 0
-        return allowed
-
-    def _rank(
-        self, query: Query, top: int, allowed: np.ndarray, bonus: np.ndarray | float = 0.0
-    ) -> Ranking:
-        return rank_by_vectors(
-            query,
-            self._vectors,
-            self._regions,
-            lambda row: self.store.text(row)[0],
-            top,
-            np.where(allowed, bonus, -np.inf).astype(np.float32),
-        )
-
-    def _rank_as_published(
-        self, query: str, top: int, method: SearchMethod, allowed: np.ndarray, bonus: np.ndarray
-    ) -> Ranking:
-        rows, ranker = self._paper_method("encoding" if method == "encoding" else "text")
-        scores, own = ranker.scores(query), bonus[rows]
-        scores = np.where(own > 0, scores.clip(0) + own, scores)
-        ranking = best_of(np.where(allowed[rows], scores, -np.inf), top)
-        return [(rows[place], score) for place, score in ranking]
-
-    def _are_weak(self, query: Query | None, rows: list[int], gallery: int) -> np.ndarray:
-        if not (query and rows and self._relevance):
-            return np.zeros(len(rows), bool)
-        return self._relevance.are_weak(query, np.stack(list(map(self._regions, rows))), gallery)
-
-    def _regions(self, row: int) -> np.ndarray:
-        return self.store.features("regions", row, self.embedder.width)
+    def _path(self, row: int) -> str:
+        return self.store.text(row)[0]
 
     def _hit(self, row: int, score: float, weak: bool = False) -> Hit:
         path, paragraph, author = self.store.text(row)
         return Hit(path, score, paragraph, author, not os.path.exists(path), weak)  # noqa: PTH110
 
     @contextmanager
-    def _view(self, top: int) -> Iterator[None]:
+    def _view(self, top: int) -> Iterator[Snapshot]:
         """The index as it is now, unchanging until the block ends."""
         if top < 1:
             raise UsageError("top must be at least 1")
         with self._lock:
-            if self.store.reopen_if_changed():
-                self._version = None
-            try:
-                with self.store.transaction():
-                    self._refresh()
-                    yield
-            except BaseException:
-                self._version = None  # any tables that were lent have been rolled back
-                raise
+            # It is put back only on success: a rollback takes away any tables that were lent.
+            now, self._snapshot = self._snapshot, None
+            is_reopened = self.store.reopen_if_changed()
+            with self.store.transaction():
+                version = self.store.data_version()
+                if is_reopened or not now or now.version != version:
+                    now = Snapshot(self.store, self.embedder.width, version)
+                yield now
+            self._snapshot = now
 
-    def _refresh(self) -> None:
-        self.store.rows()  # the first read fixes this transaction's view
-        if (version := self.store.query("PRAGMA data_version")[0][0]) != self._version:
-            self.store.read_about()
-            self._vectors = torch.from_numpy(self.store.vectors(self.embedder.width))
-            self._used = np.ones(len(self._vectors), bool)
-            self._used[[row for (row,) in self.store.query("SELECT row FROM free")]] = False
-            self.store.lend_labels()
-            self._version, self._methods = version, {}
-
-    def _paper_method(self, name: str) -> tuple[list[int], TextRanker | EncodingRanker]:
-        if name not in self._methods:
-            # By path, which is then what breaks ties.
-            found = self.store.query("SELECT row, paragraph FROM pictures ORDER BY path")
-            ranker = (
+    def _rank_as_published(
+        self, now: Snapshot, query: str, top: int, method: SearchMethod, bonus: np.ndarray
+    ) -> Ranking:
+        if (name := "encoding" if method == "encoding" else "text") not in now.rankers:
+            found = self.store.paragraphs()
+            now.rankers[name] = (
+                [row for row, _ in found],
                 TextRanker([paragraph for _, paragraph in found])
                 if name == "text"
-                else EncodingRanker(self.model.captioner, self._codes(found))
+                else EncodingRanker(self.model.captioner, self._codes(found)),
             )
-            self._methods[name] = [row for row, _ in found], ranker
-        return self._methods[name]
+        rows, ranker = now.rankers[name]
+        scores, own = ranker.scores(query), bonus[rows]
+        ranking = best_of(np.where(own > 0, scores.clip(0), scores) + own, top)
+        return [(rows[place], score) for place, score in ranking]
 
     def _codes(self, found: Sequence[tuple[int, str]]) -> Iterator[np.ndarray]:
         captioner = self.model.captioner

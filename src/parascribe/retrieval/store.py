@@ -13,19 +13,17 @@ import sqlite3
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
 from parascribe.collection.database import Database
 from parascribe.collection.paths import Base
-from parascribe.collection.texts import PERSON, Edited, Words
 from parascribe.core import migrations
 from parascribe.core.errors import ParascribeError, is_full_disk
 from parascribe.core.files import check_version
-from parascribe.retrieval.words import Columns, Labels
+from parascribe.retrieval.labels import Labels, LabelTables, joined_rows
 
 FORMAT_VERSION = 3
 DATABASE, VECTORS = "index.sqlite", "vectors.f16"
@@ -37,12 +35,6 @@ CREATE TABLE pictures (
 CREATE TABLE features (row INTEGER PRIMARY KEY, codes BLOB, regions BLOB);
 CREATE TABLE free (row INTEGER PRIMARY KEY);
 """
-# Words come already split and folded, so the tokenizer has only to find the spaces.
-_LABELS = (
-    "CREATE TABLE {}.labels (row INTEGER PRIMARY KEY, stamp INTEGER, day INTEGER)",
-    f"CREATE VIRTUAL TABLE {{}}.words USING fts5({', '.join(Columns._fields)}, "
-    "tokenize = ascii, detail = column, columnsize = 0)",
-)
 
 
 @dataclass(frozen=True)
@@ -74,6 +66,7 @@ class Store(Database):
         """Open the index to read it, or with `create`, which describes a new one, to write it."""
         super().__init__(folder, "index")
         self.folder, self.base, self._frozen_at = folder, Base(folder), ""
+        self.labels = LabelTables(self)
         absent = ParascribeError(f"{folder}: not an index; make one with `parascribe index`")
         if not (folder / DATABASE).exists() and create is None:
             raise absent
@@ -100,17 +93,16 @@ class Store(Database):
 
     def lend_labels(self) -> None:
         """Give a reader of an older index the tables that it lacks, without changing its files."""
-        for table in ("labels", "words"):
+        for table in LabelTables.NAMES:
             self.query(f"DROP TABLE IF EXISTS temp.{table}")
         if self.about["format"] < 3:
             self._add_labels("temp")
 
     def _add_labels(self, schema: str) -> None:
         """From what an older index knows. The next update reads the rest from the collection."""
-        for statement in _LABELS:
-            self.query(statement.format(schema))
-        for (row,) in self.query("SELECT row FROM pictures"):
-            self.label([(row, _plain_labels(*self.text(row)))])
+        self.labels.create(schema)
+        rows = self.query("SELECT row FROM pictures")
+        self.labels.put((row, Labels.plain(*self.text(row))) for (row,) in rows)
 
     @property
     def _home(self) -> bytes:
@@ -149,6 +141,11 @@ class Store(Database):
                 self._connect_to_read()
         return bool(is_changed)
 
+    def data_version(self) -> int:
+        """Changes with every update by another connection."""
+        self.rows()  # the first read fixes a transaction's view
+        return int(self.query("PRAGMA data_version")[0][0])
+
     def path(self, key: bytes) -> str:
         """Where a picture is. If the index has moved without it, that is where it was before."""
         here = self.base.path(name := os.fsdecode(key))
@@ -180,40 +177,6 @@ class Store(Database):
         """Whether every stored path is relative to where the index is now."""
         return self.about.get("home") == self._home
 
-    def stamps(self, rows: Iterable[int]) -> dict[int, int]:
-        statement = "SELECT row, stamp FROM labels WHERE row IN (SELECT value FROM json_each(?))"
-        with self.guarded():
-            return dict(self.query(statement, str(list(rows))))
-
-    def label(self, labelled: Iterable[tuple[int, Labels]]) -> None:
-        with self.transaction():
-            for row, labels in labelled:
-                self._put_labels(row, *_stored(labels))
-
-    def _put_labels(self, row: int, stamp: int, day: int | None, *columns: str) -> None:
-        self.query("INSERT OR REPLACE INTO labels VALUES (?, ?, ?)", row, stamp, day)
-        self.query(
-            f"INSERT OR REPLACE INTO words (rowid, {', '.join(Columns._fields)}) "
-            "VALUES (?, ?, ?, ?, ?)",
-            row,
-            *columns,
-        )
-
-    def _labels_of(self, entry: Entry) -> tuple[Any, ...]:
-        labels = entry.labels
-        if labels is None and (row := self.row_of(entry.path)) is not None:
-            stamp_and_day = self.query("SELECT stamp, day FROM labels WHERE row = ?", row)[0]
-            return *stamp_and_day, *self.query("SELECT * FROM words WHERE rowid = ?", row)[0]
-        return _stored(labels or _plain_labels(entry.path, entry.paragraph, entry.author))
-
-    def rows_with(self, columns: str, words: Iterable[str]) -> np.ndarray:
-        """The rows that have any of these words, as `words_of` gives them, in these columns."""
-        either = " OR ".join(f'"{word}"' for word in words)
-        return self._rows("words WHERE words MATCH ?", f"{{{columns}}} : ({either})")
-
-    def rows_between(self, since: date, until: date) -> np.ndarray:
-        return self._rows("labels WHERE day BETWEEN ? AND ?", since.toordinal(), until.toordinal())
-
     def rows_in(self, folder: str) -> np.ndarray:
         """The rows of the pictures in and below an absolute path."""
         folder = folder.rstrip(os.sep) + os.sep
@@ -222,19 +185,17 @@ class Store(Database):
             return np.array([row for row, key in keys if self.path(key).startswith(folder)], int)
         start = os.fsencode(self.base.key(folder))
         if start.replace(b"../", b""):
-            return self._rows("pictures WHERE path > ? AND path < ?", start, start[:-1] + b"0")
+            return joined_rows(
+                self, "pictures WHERE path > ? AND path < ?", start, start[:-1] + b"0"
+            )
         # The index itself is in that folder, so only the paths that climb out of it are outside.
-        return self._rows(
+        return joined_rows(
+            self,
             "pictures WHERE path NOT BETWEEN ? AND ? AND substr(path, 1, 1) != ? "
             "AND substr(path, 2, 2) != ?",
             *(start + b"../", start + b"..0"),  # "0" follows "/"
             *(b"/", b":/"),  # on another of Windows's drives
         )
-
-    def _rows(self, source: str, *values: object) -> np.ndarray:
-        """As one string, which is several times quicker than a tuple for each."""
-        ((joined,),) = self.query(f"SELECT group_concat(rowid) FROM {source}", *values)
-        return np.fromstring(joined or "", np.int64, sep=",")
 
     def text(self, row: int) -> tuple[str, str, str]:
         """An entry's path, its paragraph, and who wrote that."""
@@ -244,18 +205,27 @@ class Store(Database):
             ((key, paragraph, author),) = self.query(statement, row)
         return self.path(key), paragraph, author or self.about.get("author", "parascribe 0.2")
 
+    def paragraphs(self) -> list[tuple[int, str]]:
+        """With their rows, in the order of their paths."""
+        return self.query("SELECT row, paragraph FROM pictures ORDER BY path")
+
     def row_of(self, path: str) -> int | None:
         keys = map(os.fsencode, (self.base.key(path), self._earlier.key(path), path))
         with self.guarded():
             rows = self.query("SELECT row, path FROM pictures WHERE path IN (?, ?, ?)", *keys)
         return next((row for row, key in rows if self.path(key) == path), None)
 
-    def features(
-        self, kind: Literal["codes", "regions"], row: int | None, width: int
-    ) -> np.ndarray:
+    def features(self, kind: Literal["codes", "regions"], row: int, width: int) -> np.ndarray:
         with self.guarded():
             ((blob,),) = self.query(f"SELECT {kind} FROM features WHERE row = ?", row)
         return np.frombuffer(blob, "<f2").reshape(-1, width).astype(np.float32)
+
+    def regions(self, rows: Sequence[int], width: int) -> np.ndarray:
+        """(rows, R, width) in float16."""
+        statement = "SELECT regions FROM json_each(?) JOIN features ON row = value ORDER BY key"
+        with self.guarded():
+            blobs = bytearray().join(blob for (blob,) in self.query(statement, str(list(rows))))
+        return np.frombuffer(blobs, "<f2").reshape(len(rows), -1, width)
 
     def note(self, name: str, value: str | bytes | int) -> None:
         with self.transaction():
@@ -291,7 +261,11 @@ class Store(Database):
 
     def forget(self, paths: Iterable[str]) -> None:
         with self.transaction():
-            self._forget(paths)
+            for path in paths:
+                if (row := self.row_of(path)) is not None:
+                    for table in ("pictures", "features", *LabelTables.NAMES):
+                        self.query(f"DELETE FROM {table} WHERE rowid = ?", row)
+                    self.query("INSERT INTO free VALUES (?)", row)
 
     def put(self, entries: Sequence[Entry]) -> None:
         """Add the entries, replacing any with the same path."""
@@ -306,10 +280,14 @@ class Store(Database):
                     file.write(_packed(entry.vector))
                 file.flush()
                 os.fsync(file.fileno())
-            labels = list(map(self._labels_of, entries))
-            self._forget(entry.path for entry in entries)
-            for row, entry, own in zip(rows, entries, labels, strict=True):
-                self._put_labels(row, *own)
+            for row, entry in zip(rows, entries, strict=True):
+                if entry.labels is None and (replaced := self.row_of(entry.path)) is not None:
+                    self.labels.copy(replaced, row)
+                else:
+                    plain = entry.path, entry.paragraph, entry.author
+                    self.labels.put([(row, entry.labels or Labels.plain(*plain))])
+            self.forget(entry.path for entry in entries)
+            for row, entry in zip(rows, entries, strict=True):
                 self.query("DELETE FROM free WHERE row = ?", row)
                 record = row, os.fsencode(self.base.key(entry.path)), entry.version, entry.content
                 text = entry.paragraph, entry.author
@@ -326,6 +304,9 @@ class Store(Database):
         last = (self.query(f"SELECT max(row) FROM {table}")[0][0] for table in ("pictures", "free"))
         return max((row + 1 for row in last if row is not None), default=0)
 
+    def free_rows(self) -> np.ndarray:
+        return joined_rows(self, "free")
+
     def vectors(self, width: int) -> np.ndarray:
         """(rows, width + 1), mapped and not read."""
         shape, file = (self.rows(), width + 1), self.folder / VECTORS
@@ -334,26 +315,6 @@ class Store(Database):
         if not file.exists() or file.stat().st_size < 2 * shape[0] * shape[1]:
             raise ParascribeError(f"{file}: missing or cut off; delete the index and make it again")
         return np.memmap(file, "<f2", "c", shape=shape)
-
-    def _forget(self, paths: Iterable[str]) -> None:
-        for path in paths:
-            if (row := self.row_of(path)) is not None:
-                for table in ("pictures", "features", "labels", "words"):
-                    self.query(f"DELETE FROM {table} WHERE rowid = ?", row)
-                self.query("INSERT INTO free VALUES (?)", row)
-
-
-def _plain_labels(path: str, paragraph: str, author: str) -> Labels:
-    """For a picture whose collection is not at hand."""
-    day = None
-    with suppress(OSError, OverflowError, ValueError):
-        day = date.fromtimestamp(Path(path).stat().st_mtime)
-    text = Edited(path, (), words=Words(paragraph)) if author == PERSON else None
-    return Labels("/".join(PurePath(path).parts[-2:]), day, text)
-
-
-def _stored(labels: Labels) -> tuple[Any, ...]:
-    return labels.stamp, labels.day and labels.day.toordinal(), *labels.columns()
 
 
 def _packed(array: np.ndarray) -> bytes:

@@ -7,14 +7,14 @@ from contextlib import closing, suppress
 from datetime import date
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from parascribe.collection.catalog import Record
 from parascribe.collection.collection import Collection
 from parascribe.collection.survey import Found, Survey
 from parascribe.core.errors import ParascribeError
 from parascribe.data.folders import Walk
-from parascribe.retrieval.indexing import indexer
+from parascribe.retrieval.indexing import Indexer, indexer
 from parascribe.retrieval.store import DATABASE, Store
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ class LiveIndex:
             Store(path).close()  # refuses what is not an index
         self._lock, self._searcher = threading.Lock(), ThreadPoolExecutor(1)
         self._index: Index | None = None
-        self._loaded: dict[str, Any] = {}  # the indexer's models, from one step to the next
+        self._indexer: Indexer | None = None  # it keeps its models from one step to the next
         # These have each picture's path, and the id of its record.
         self._new: dict[str, int] = {}
         self._retold: dict[str, int] = {}
@@ -129,7 +129,7 @@ class LiveIndex:
         try:
             with (
                 Collection(self._folder) as photos,
-                indexer(self.path, None, *self._hardware) as opened,
+                indexer(self.path, None, *self._hardware, self._indexer) as opened,
                 Survey([], []) as survey,
             ):
                 records = {path: photos.catalog.record(id) for path, id in part.items()}
@@ -138,11 +138,10 @@ class LiveIndex:
                     for path, record in records.items()
                     if photos.folder.absolute(record.path) == path and not record.absence
                 ]
-                vars(opened).update(self._loaded)
+                self._indexer = opened
                 if opened.update([], survey, Walk(), prune=False).errors:
                     absent = (path for path in part if opened.store.row_of(path) is None)
                     self._failed |= {(path, records[path].stamp) for path in absent}
-                self._loaded = {"maker": vars(opened)["maker"]} if "maker" in vars(opened) else {}
         except Exception:
             source.update(part)
             raise
