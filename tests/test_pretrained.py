@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from toys import COLOURS, paragraph_about
+from toys import COLOURS, paragraph_about, weights
 
 import parascribe
 from parascribe.captioners.storage import load_captioner
@@ -219,6 +219,23 @@ def test_a_stopped_run_resumes_to_the_same_weights(tmp_path, pictures, tuned, mo
         for folder in (train("stopped").folder, whole.folder, tuned)
     )
     assert ours == theirs != parent
+
+
+def test_it_learns_to_predict_megs_codes_and_is_exported_without_meg(tmp_path, pictures, tuned):
+    chosen = {"network.dropout": 0, "meg.batch_size": 8, "writer.learning_rate": 0.003}
+    run = parascribe.train(
+        pictures, tmp_path / "run", "pretrained-meg", start_from=tuned, epochs=2, settings=chosen
+    )
+    meg, writer = (run.stages[name].history for name in ("meg", "writer"))
+    assert meg[1]["val_loss"] < meg[0]["val_loss"]
+    assert writer[1]["code_distance"] < 0.7 * writer[0]["code_distance"]
+    assert weights(run.folder).keys() == weights(tuned).keys()
+    photo = next(pictures.glob("red*.png"))
+    expected = parascribe.load(run.folder).describe(photo).paragraph
+    moved = parascribe.export(run.folder, tmp_path / "out").rename(tmp_path / "moved")
+    model = parascribe.load(moved)
+    assert model.describe(photo).paragraph == expected
+    assert model.captioner.tokenizer.folder == moved / "encoder"
 
 
 def test_the_careful_recipe_learns_which_words_are_false(tmp_path, pictures, tuned):

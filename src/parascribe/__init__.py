@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from parascribe.metrics.scorer import Scorer
     from parascribe.retrieval.indexing import index
     from parascribe.retrieval.searching import Hit, Index
+    from parascribe.training.exporting import export
     from parascribe.training.pipeline import Run, train
 
 __version__ = "0.3.0.dev0"
@@ -41,6 +42,7 @@ __all__ = [
     "UsageError",
     "alt_text",
     "evaluate",
+    "export",
     "index",
     "load",
     "train",
@@ -58,6 +60,7 @@ _MODULES = {
     "documents.proposals": ("Proposal",),
     "retrieval.indexing": ("index",),
     "retrieval.searching": ("Hit", "Index"),
+    "training.exporting": ("export",),
     "training.pipeline": ("Run", "train"),
 }
 

@@ -12,6 +12,7 @@ from torch import nn
 from parascribe.core.description import Sentence
 from parascribe.core.errors import UsageError
 from parascribe.core.hardware import release_memory
+from parascribe.core.plugins import plugin_class
 from parascribe.data.subwords import Subwords
 from parascribe.data.tokenizer import Tokenizer
 from parascribe.generation.options import DecodingOptions
@@ -90,7 +91,8 @@ class Captioner(nn.Module):
     def new_network(self) -> ParagraphModel:
         if isinstance(self.tokenizer, Subwords):
             return PretrainedDecoder(self.tokenizer, self.settings.network.rank)
-        kind = {"pag": PaG, "paracnn": ParaCNN}[self.settings.network.kind]
+        name = self.settings.network.kind
+        kind = {"pag": PaG, "paracnn": ParaCNN}.get(name) or plugin_class(name, ParagraphModel)
         return kind(self.settings.network, self.shape)
 
     @property

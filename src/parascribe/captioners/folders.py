@@ -1,11 +1,16 @@
 """Finding a model's folder and telling models apart, without importing torch."""
 
-from functools import lru_cache
 from pathlib import Path
 
 from parascribe.core.errors import ParascribeError
-from parascribe.core.files import digest, file_digest, reading
-from parascribe.core.hub import cached, download
+from parascribe.core.files import digest, file_digest
+from parascribe.core.hub import (
+    cached,
+    download,
+    is_known_to_lack,
+    split_revision,
+    weights_digest,
+)
 
 SETTINGS, VOCABULARY, WEIGHTS = MODEL_FILES = (
     "model.json",
@@ -17,6 +22,8 @@ CAREFUL = BUNDLED.with_name("careful")
 SHIPPED = {"bundled": BUNDLED, "careful": CAREFUL}
 DEFAULT_MODEL = "careful"  # for describing; searching and the analyses use the bundled one
 FIRST_BUNDLED = "f7074b983962033152b57960e1cab70d29581c6cfe843c27a7a77f21b667489d"  # fingerprint
+ENCODER = "encoder"  # the folder in which an exported model carries a local one
+_ALL_OF_OURS = [*MODEL_FILES, f"{ENCODER}/*.json", f"{ENCODER}/*.safetensors"]
 _TRANSFORMERS_FILES = [
     ("config.json", "model.safetensors"),
     ("config.json", "model.safetensors.index.json"),
@@ -31,20 +38,25 @@ def find_model(name: str | Path | None) -> Path:
         return SHIPPED[name]
     folder = Path(name)
     if not folder.is_dir():
-        # Only "owner/name" can be on the hub; a mistyped path must not be sent there.
-        if (
-            isinstance(name, Path)
-            or len(folder.parts) != 2
-            or folder.parent.exists()
-            or name[0] in ".~"
-        ):
-            raise ParascribeError(f"{name}: no such model folder")
-        found = (cached(name, None, files) for files in ((SETTINGS, WEIGHTS), *_TRANSFORMERS_FILES))
-        folder = next(filter(None, found), None) or download(name, None)
+        folder = _from_hub(name)
     if (folder / "run.json").exists() and not (folder / SETTINGS).exists():
         raise ParascribeError(f"{name}: training has not finished; run `parascribe train` again")
     if not ((folder / SETTINGS).exists() or (folder / "config.json").exists()):
         raise ParascribeError(f"{name}: not a model; it has no {SETTINGS}")
+    return folder
+
+
+def _from_hub(name: str | Path) -> Path:
+    # Only "owner/name" can be on the hub; a mistyped path must not be sent there.
+    repository, revision = split_revision(str(name))
+    path = Path(repository)
+    if isinstance(name, Path) or len(path.parts) != 2 or path.parent.exists() or name[0] in ".~":
+        raise ParascribeError(f"{name}: no such model folder")
+    found = (cached(repository, revision, f) for f in ((SETTINGS, WEIGHTS), *_TRANSFORMERS_FILES))
+    if (folder := next(filter(None, found), None)) is None:
+        return download(repository, revision)
+    if is_ours(folder) and is_known_to_lack(repository, folder.name, _ALL_OF_OURS):
+        return download(repository, folder.name)  # an interrupted download, such as of its encoder
     return folder
 
 
@@ -66,7 +78,7 @@ def author_of(name: str | Path | None, folder: Path) -> str:
 
 def fingerprint(folder: Path) -> str:
     if is_ours(folder):
-        return digest([_hash(folder / name) for name in MODEL_FILES if (folder / name).exists()])
+        return digest([weights_digest(folder / n) for n in MODEL_FILES if (folder / n).exists()])
     # Gigabytes are too slow to hash. A hub snapshot's files resolve to their hashes anyway.
     files = [file.resolve() for file in sorted(folder.glob("*.safetensors"))]
     stamps = [
@@ -74,14 +86,3 @@ def fingerprint(folder: Path) -> str:
         for f in files
     ]
     return digest(file_digest(folder / "config.json"), stamps)
-
-
-def _hash(file: Path) -> str:
-    with reading(file):
-        status = file.stat()
-    return _hash_once(file.resolve(), status.st_ino, status.st_size, status.st_mtime_ns)
-
-
-@lru_cache(maxsize=64)
-def _hash_once(file: Path, *stamp: int) -> str:
-    return file_digest(file)

@@ -165,6 +165,7 @@ def _processor(folder: Path, name: str) -> Any:
     """Another program, or an interrupted download, may have cached only part of a hub model."""
     if Path(name).is_dir():
         return _read_processor(folder)
+    name = hub.split_revision(name)[0]
     # Without its files, a tokeniser would load all the same, and know no words.
     has_words = any(any(folder.glob(file)) for file in ("tokenizer.json", "vocab.*", "*.model"))
     if has_words and not hub.is_known_to_lack(name, folder.name, _PROCESSOR_FILES):

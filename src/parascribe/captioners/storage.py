@@ -41,10 +41,12 @@ def save_captioner(captioner: Captioner, folder: Path, half: bool = False) -> No
 
 
 def load_settings(folder: Path) -> tuple[CaptionerSettings, int]:
-    """The model's settings, and the format that it is stored in. It reads no weights."""
+    """The model's settings, and the format that it is stored in. It loads no weights."""
     stored, version = read_versioned_json(folder / SETTINGS, FORMAT_VERSION)
     stored = migrations.model_settings(stored, version)
-    return validated(CaptionerSettings, stored, folder / SETTINGS), version
+    settings = validated(CaptionerSettings, stored, folder / SETTINGS)
+    encoder = settings.encoder.seen_from(folder) if settings.encoder else None
+    return settings.model_copy(update={"encoder": encoder}), version
 
 
 def load_adapter(folder: Path) -> RetrievalAdapter | None:

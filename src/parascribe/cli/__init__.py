@@ -17,8 +17,9 @@ from parascribe.cli.describe import describe
 from parascribe.cli.evaluate import evaluate
 from parascribe.cli.search import index, search
 from parascribe.cli.serve import serve
-from parascribe.cli.train import compare, recipes, train
+from parascribe.cli.train import compare, export, recipes, train
 from parascribe.core.errors import ParascribeError, UsageError, reason
+from parascribe.core.plugins import import_plugin
 
 app = typer.Typer(
     add_completion=False,
@@ -26,7 +27,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (describe, alt, train, evaluate, index, search, serve, compare, recipes):
+for command in (describe, alt, train, evaluate, index, search, serve, compare, export, recipes):
     app.command()(command)
 app.add_typer(analyze, name="analyze")
 
@@ -43,8 +44,19 @@ def _root(
         bool,
         typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
     ] = False,
+    plugins: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--plugin",
+            metavar="MODULE",
+            envvar="PARASCRIBE_PLUGINS",
+            help="Import this module, for a model whose network or encoder it defines.",
+        ),
+    ] = None,
 ) -> None:
     """Write a paragraph about a picture, and train such writers."""
+    for module in plugins or []:
+        import_plugin(module)
 
 
 class _StandardError(logging.Handler):

@@ -16,6 +16,7 @@ from parascribe.cli.options import (
     Precision,
     Prune,
     Split,
+    Splits,
 )
 from parascribe.core.errors import ParascribeError, UsageError, some_of
 
@@ -64,6 +65,7 @@ def describe(
     trigram_penalty: Annotated[float | None, Option(help="Against repeats; 0 is none.")] = None,
     data: Annotated[Path | None, Option(help="Describe the pictures of this data set.")] = None,
     split: Split = None,
+    splits: Splits = None,
     images: Images = None,
     features: Features = None,
     device: Device = "auto",
@@ -74,6 +76,8 @@ def describe(
         raise UsageError("give pictures or folders, or else --data")
     if not data and (split or images or features):
         raise UsageError("--split, --images and --features go with --data")
+    if splits and not split:
+        raise UsageError("--splits goes with --split")
     if data and (index or exclude or prune):
         raise UsageError("--index, --exclude and --prune go with pictures or folders, not --data")
     if words and sentences:
@@ -86,7 +90,9 @@ def describe(
     from parascribe.collection.placing import Targets
     from parascribe.collection.survey import Survey
     from parascribe.core.progress import log
+    from parascribe.data.dataset import read_dataset
     from parascribe.data.folders import Walk, suffix_of
+    from parascribe.data.splits import with_saved_splits, with_splits_of_model
     from parascribe.documents.opening import SUFFIXES as DOCUMENTS
     from parascribe.generation.options import Changes
     from parascribe.retrieval.indexing import indexer
@@ -137,7 +143,13 @@ def describe(
     )
     subjects: list[Subject]
     if data:
-        subjects = [case for _, case in dataset_cases(data, split, images, features, walk.errors)]
+        items = read_dataset(data)
+        if splits:
+            items = with_saved_splits(items, splits)
+        elif split and model:
+            items = with_splits_of_model(items, Path(model))
+        cases = dataset_cases(items, data, split, images, features, walk.errors)
+        subjects = [case for _, case in cases]
     else:
         subjects = list(walk.pictures(named, archive.reads_features))
         for path in filter(subjects.__contains__, documents):  # unless it was excluded

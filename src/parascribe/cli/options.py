@@ -18,6 +18,10 @@ Features = Annotated[
     Path | None, Option(help="Precomputed regions: a bottom-up TSV, or a folder of .npy or .npz.")
 ]
 Split = Annotated[Literal["train", "val", "test"] | None, Option(help="One split of the data set.")]
+Splits = Annotated[
+    Path | None,
+    Option(metavar="RUN", help="Split the data set as this folder of train or compare did."),
+]
 JoinCaptions = Annotated[
     bool, Option("--join-captions", help="Make one paragraph of each picture's captions.")
 ]

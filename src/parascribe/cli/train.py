@@ -1,4 +1,4 @@
-"""parascribe train, compare and recipes"""
+"""parascribe train, compare, export and recipes"""
 
 import json
 from pathlib import Path
@@ -41,6 +41,7 @@ def train(
     ] = None,
 ) -> None:
     """Train a model on your own pictures and text. The same command resumes a stopped run."""
+    from parascribe.core.plugins import plugin_options
     from parascribe.core.progress import log
     from parascribe.training import pipeline
 
@@ -61,7 +62,8 @@ def train(
         start_from=start_from,
         settings=settings,
     )
-    log.info("Done. Try it: parascribe describe --model %s PICTURE", output)
+    plugins = plugin_options(run.recipe.network.kind, run.recipe.vision.encoder)
+    log.info("Done. Try it: parascribe%s describe --model %s PICTURE", plugins, output)
     raise Exit(1 if run.unusable_pictures else 0)
 
 
@@ -88,6 +90,26 @@ def compare(
         print(report)
 
 
+def export(
+    run: Annotated[str, Argument(help="A finished run's folder.")],
+    output: Annotated[Path, Option("--output", "-o", help="A new or empty folder.")],
+    license: Annotated[str | None, Option(help="For the card: apache-2.0, mit and so on.")] = None,
+    scores: Annotated[
+        Path | None, Option(help="For the card: what evaluate --json printed.")
+    ] = None,
+    dataset: Annotated[str | None, Option(help="The name of the data set of those scores.")] = None,
+) -> None:
+    """Copy a trained model to a small folder that stands alone, with a model card."""
+    if dataset and not scores:
+        raise UsageError("--dataset goes with --scores")
+    from parascribe.core.progress import log
+    from parascribe.training import exporting
+
+    exporting.export(run, output, license=license, scores=scores, dataset=dataset)
+    size = sum(file.stat().st_size for file in output.rglob("*") if file.is_file())
+    log.info("Wrote %s, %.1f MB. Say in its README.md what it was trained on.", output, size / 1e6)
+
+
 def recipes(
     name: Annotated[str | None, Argument(help="Show every setting of this recipe.")] = None,
     size: Size = None,
@@ -101,15 +123,8 @@ def recipes(
             print(f"{known:30}{about.removeprefix('# ')}")
     else:
         recipe = load_recipe(name, _settings([], {"size": size}))
-        _print_settings(recipe.model_dump(exclude={"name"}), "")
-
-
-def _print_settings(values: dict[str, Any], prefix: str) -> None:
-    for key, value in values.items():
-        if isinstance(value, dict):
-            _print_settings(value, f"{prefix}{key}.")
-        else:
-            print(f"{prefix}{key} = {json.dumps(value, ensure_ascii=False)}")
+        for key, value in recipe.flat().items():
+            print(f"{key} = {json.dumps(value, ensure_ascii=False)}")
 
 
 def _settings(assignments: list[str] | None, flags: dict[str, Any]) -> dict[str, Any]:

@@ -3,12 +3,35 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 
 from parascribe.core.errors import ParascribeError
-from parascribe.core.files import read_json
+from parascribe.core.files import file_digest, read_json, reading
 
 log = logging.getLogger("parascribe")
+
+# Settings, tokenisers and safetensors only: never code, never pickles.
+MODEL_PATTERNS = ["*.json", "*.safetensors", "*.txt", "*.jinja", "*.model"]
+
+
+def split_revision(name: str) -> tuple[str, str | None]:
+    """The halves of "owner/name@revision". A folder's own name may have an @."""
+    repository, _, revision = name.partition("@")
+    is_pinned = revision and repository.count("/") == 1 and not Path(name).is_dir()
+    return (repository, revision) if is_pinned else (name, None)
+
+
+def weights_digest(file: Path) -> str:
+    """Its SHA-256, worked out once while the file stays the same."""
+    with reading(file):
+        status = file.stat()
+    return _digest_once(file.resolve(), status.st_ino, status.st_size, status.st_mtime_ns)
+
+
+@lru_cache(maxsize=64)
+def _digest_once(file: Path, *stamp: int) -> str:
+    return file_digest(file)
 
 
 def fetch(name: str, revision: str | None, required: Sequence[str]) -> Path:
@@ -59,14 +82,14 @@ def download(name: str, revision: str | None) -> Path:
 
     log.info("Downloading %s from huggingface.co (first use only)", name)
     try:
-        # Settings, tokenisers and safetensors only: never code, never pickles.
-        patterns = ["*.json", "*.safetensors", "*.txt", "*.jinja", "*.model"]
-        return Path(snapshot_download(name, revision=revision, allow_patterns=patterns))
+        return Path(snapshot_download(name, revision=revision, allow_patterns=MODEL_PATTERNS))
     except GatedRepoError as error:  # a kind of RepositoryNotFoundError
         raise ParascribeError(
             f"{name}: is gated; accept its terms on huggingface.co, and run `hf auth login`"
         ) from error
-    except (RepositoryNotFoundError, RevisionNotFoundError) as error:
+    except RevisionNotFoundError as error:
+        raise ParascribeError(f"{name}: has no revision {revision} on huggingface.co") from error
+    except RepositoryNotFoundError as error:
         raise ParascribeError(f"{name}: no such folder, and not found on huggingface.co") from error
     except Exception as error:  # the HTTP client's errors change between hub releases
         pinned = f" --revision {revision}" if revision else ""

@@ -32,8 +32,15 @@ def read_dataset(
         raise ParascribeError(f"{path}: has no entries")
     if len({item.id for item in items}) < len(items):  # the id column names something else
         items = [replace(item, id="+".join(item.pictures) or item.id) for item in items]
+    return in_split(items, split, path)
+
+
+def in_split(items: list[Item], split: str | None, path: object) -> list[Item]:
     if split is not None and not (items := [item for item in items if item.split == split]):
-        raise UsageError(f"{path}: has no {split} split")
+        raise UsageError(
+            f"{path}: has no {split} split. `train` and `compare` save those that they make: "
+            "see --splits"
+        )
     return items
 
 

@@ -1,6 +1,7 @@
 """Training several recipes on one data set, and testing them side by side.
 
 OUTPUT/runs/ENTRY/     each entry's run, with its test paragraphs in test.json
+OUTPUT/splits.json     the ids in each split, which all the runs share
 OUTPUT/comparison.md   the table and sample paragraphs; .json has the figures; curves.png
 """
 
@@ -19,9 +20,12 @@ from parascribe.core.errors import ParascribeError, UsageError
 from parascribe.core.files import digest, file_digest, read_json, write_json
 from parascribe.core.progress import log
 from parascribe.core.streams import batched
+from parascribe.data.splits import save_splits
 from parascribe.experiments.comparison_report import Outcome, write_report
-from parascribe.training.pipeline import train
-from parascribe.training.recipes import load_recipe, parse_assignments
+from parascribe.training.inherit import fixed_by, load_parent
+from parascribe.training.pipeline import Run, train
+from parascribe.training.recipes import import_named, load_recipe, parse_assignments
+from parascribe.training.settings import Recipe
 from parascribe.training.sources import Sample, SampleReader
 
 FORMAT_VERSION = 1
@@ -41,14 +45,15 @@ def compare(
     output = Path(output)
     shared = {"data.path": str(data), "data.test_share": 0.1, **(settings or {})}
     plans = {entry: _plan(entry, shared) for entry in entries}
-    recipes = [load_recipe(*plan) for plan in plans.values()]  # every mistake, before any training
+    recipes = [_recipe(*plan) for plan in plans.values()]  # every mistake, before any training
     if any(recipe.data != recipes[0].data for recipe in recipes):
         raise UsageError("all entries must read the data the same way; give data settings by --set")
     dist, outcomes = Distributed(recipes[0].device, recipes[0].precision), []
     tests: dict[str, tuple[list[Sample], list[str]]] = {}
     for (entry, (name, changes)), recipe in zip(plans.items(), recipes, strict=True):
         if (key := recipe.vision.model_dump_json()) not in tests:
-            tests[key] = _test_split(SampleReader(recipe.model_copy(update={"extra": {}}), dist))
+            reader = SampleReader(recipe.model_copy(update={"extra": {}}), dist)
+            tests[key] = _test_split(reader)
         samples, training_texts = tests[key]
         folder = output / "runs" / re.sub(r"[^\w.=-]+", "_", entry).lstrip(".")
         stamp = digest(recipe.model_dump(), training_texts, [(s.id, str(s.files)) for s in samples])
@@ -56,16 +61,25 @@ def compare(
             log.info("== %s", entry)
             others = sorted(path.parent for path in output.glob("runs/*/run.json"))
             run = train(data, folder, name, settings=changes, borrow_from=others)
-            histories = {stage: position.history for stage, position in run.stages.items()}
-            outcome = dist.on_main(partial(_test, entry, folder, samples, histories, stamp, dist))
+            outcome = dist.on_main(partial(_test, entry, run, samples, stamp, dist))
         outcomes.append(outcome)
+    dist.on_main(lambda: save_splits(output, reader.splits))
     return write_report(outcomes, samples, training_texts, output) if dist.is_main else None
 
 
 def _plan(entry: str, shared: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
-    name, _, changes = entry.rpartition(":") if "=" in entry else (entry, "", "")
+    # A drive's letter and an import path have colons too.
+    name, changes = [*re.split(r":(?=[\w.]+=)", entry, maxsplit=1), ""][:2]
     assignments = re.split(r",(?=[\w.]+=)", changes) if changes else []
     return name, {**shared, **parse_assignments(assignments)}
+
+
+def _recipe(name: str, changes: Mapping[str, Any]) -> Recipe:
+    """As `train` will see it: a model that it starts from decides the encoder."""
+    import_named(name, changes)
+    if start := (recipe := load_recipe(name, changes)).start_from:
+        return load_recipe(name, fixed_by(load_parent(start)) | dict(changes))
+    return recipe
 
 
 def _test_split(reader: SampleReader) -> tuple[list[Sample], list[str]]:
@@ -85,14 +99,11 @@ def _finished(folder: Path, stamp: str) -> Outcome | None:
 
 
 def _test(
-    entry: str,
-    folder: Path,
-    samples: Sequence[Sample],
-    histories: dict[str, Any],
-    stamp: str,
-    dist: Distributed,
+    entry: str, run: Run, samples: Sequence[Sample], stamp: str, dist: Distributed
 ) -> Outcome:
-    captioner = load_captioner(folder).to(dist.device)
+    folder = run.folder
+    histories: dict[str, Any] = {stage: position.history for stage, position in run.stages.items()}
+    captioner = load_captioner(folder).placed(dist.device, run.recipe.precision)
     options, paragraphs, seconds = captioner.settings.decoding, [], 0.0
     for part in batched(samples, TEST_BATCH):
         inputs = [captioner.space.of_pictures([file.load() for file in s.files]) for s in part]

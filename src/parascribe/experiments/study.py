@@ -14,6 +14,7 @@ from parascribe.core.errors import ParascribeError
 from parascribe.core.progress import log
 from parascribe.data.dataset import read_dataset
 from parascribe.data.formats import Item
+from parascribe.data.splits import with_splits_of_model
 from parascribe.data.text import split_sentences
 from parascribe.generation.options import DecodingOptions
 from parascribe.vision.extract import cache_pictures
@@ -39,12 +40,13 @@ class Study:
         images: Path | None = None,
         features: Path | None = None,
     ) -> "Study":
-        """By default the data set's test split, or all of it if it has none."""
-        if split is None and any(item.split == "test" for item in read_dataset(data)):
+        """By default the test split, the model's own or the data set's, or else everything."""
+        items = with_splits_of_model(read_dataset(data), model.folder)
+        if split is None and any(item.split == "test" for item in items):
             split = "test"
             log.info("%s: using the test split", data)
         study = cls(model, [], [], [], [])
-        cases = dataset_cases(data, split, images, features, study.errors)
+        cases = dataset_cases(items, data, split, images, features, study.errors)
         found = [(item, case) for item, case in cases if split_sentences(item.texts[0])]
         regions = look_with_cache(model, [case for _, case in found])
         for (item, case), seen in zip(found, regions, strict=True):

@@ -2,9 +2,12 @@
 
 from typing import Literal, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, model_validator
 
 from parascribe.core.errors import ParascribeError, UsageError
+from parascribe.core.plugins import is_import_path
+
+KINDS = ("pag", "paracnn", "pretrained")
 
 
 class Settings(BaseModel):
@@ -27,13 +30,14 @@ def validated(kind: type[S], values: object, file: object = None) -> S:
 
 
 class NetworkSettings(Settings):
-    kind: Literal["pag", "paracnn", "pretrained"] = "pag"
+    kind: str = "pag"  # one of KINDS, or a ParagraphModel's import path
     width: int = Field(default=256, gt=0)  # hidden states, attention, and PaG's sentence code
     embedding: int = Field(default=128, gt=0)
     dropout: float = Field(default=0.3, ge=0, lt=1)
     grounded: bool = False  # PaG only: a word detector steers every word
 
     rank: int = Field(default=16, gt=0)  # of a pretrained decoder's adapters
+    options: dict[str, JsonValue] = {}  # for a network from outside the package
 
     # ParaCNN only
     kernel: int = Field(default=5, ge=2)
@@ -47,7 +51,11 @@ class NetworkSettings(Settings):
     transformer_layers: int = Field(default=3, gt=0)
 
     @model_validator(mode="after")
-    def _heads_divide_width(self) -> Self:
+    def _consistent(self) -> Self:
+        if self.kind not in KINDS and not is_import_path(self.kind):
+            raise ValueError(f"kind must be {', '.join(KINDS)}, or an import path: module:Class")
+        if self.options and self.kind in KINDS:
+            raise ValueError("options are for a network from outside the package")
         uses_heads = self.context == "self-attention" or self.words == "transformer"
         if self.kind == "paracnn" and uses_heads and self.width % self.heads:
             raise ValueError("width must be a multiple of heads")

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -24,9 +25,16 @@ class Position:
     step: int = 0  # finished steps of the next one
     seconds: float = 0.0
     sums: dict[str, float] = field(default_factory=dict)  # of this epoch's training figures
-    history: list[dict[str, float]] = field(default_factory=list)  # a row for each epoch
+    history: list[dict[str, Any]] = field(default_factory=list)  # a row for each epoch
     best_epoch: int | None = None
     criterion: str = ""  # what made it best
+    settings: dict[str, Any] = field(default_factory=dict)  # those in force
+    changed: dict[str, list[Any]] = field(default_factory=dict)  # old and new, since the last row
+    changed_at: int = 0  # the epoch after which training itself last changed
+
+    @property
+    def best_row(self) -> dict[str, Any]:
+        return next(row for row in self.history if row["epoch"] == self.best_epoch)
 
 
 def save_checkpoint(

@@ -14,10 +14,10 @@ from parascribe.core.errors import UsageError
 PARENT = "parent"
 
 
-def load_parent(name: str, run: Path) -> Captioner:
+def load_parent(name: str, run: Path | None = None) -> Captioner:
     """The model that the run in folder `run` starts from. It may since have been replaced, so a
     run goes on from its own copy, or else from its finished model, which has the same shape."""
-    for own in (run / PARENT, run):
+    for own in (run / PARENT, run) if run else ():
         if is_ours(own):
             return load_captioner(own)
     if not is_ours(folder := find_model(name)):
@@ -28,6 +28,12 @@ def load_parent(name: str, run: Path) -> Captioner:
 def keep_parent(parent: Captioner | None, run: Path) -> None:
     if parent is not None and not is_ours(run / PARENT):
         save_captioner(parent, run / PARENT)
+
+
+def recipe_for(parent: Captioner) -> str:
+    """The recipe that fine-tunes it, unless the caller names one."""
+    own = {"pag": "fine-tune", "paracnn": "paracnn", "pretrained": "pretrained"}
+    return own.get(parent.settings.network.kind, "custom")
 
 
 def fixed_by(parent: Captioner) -> dict[str, Any]:
@@ -58,7 +64,7 @@ def inherit(captioner: Captioner, parent: Captioner) -> None:
             ours[name].mul_(value.std())
         if name.endswith("learnt.3.weight"):
             ours[name].zero_()
-        ours[name][: len(value)] = value  # the vocabulary has grown at its end
+        ours[name][tuple(map(slice, value.shape))] = value  # the vocabulary has grown at its end
 
 
 @torch.no_grad()

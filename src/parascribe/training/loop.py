@@ -22,6 +22,8 @@ from parascribe.training.corpus import Corpus, Example
 from parascribe.training.objectives import Objective
 from parascribe.training.settings import Recipe, Stage
 
+OF_STOPPING = (".epochs", ".patience", ".select")  # these settings change no step
+
 
 @dataclass
 class Job:
@@ -56,6 +58,7 @@ class Loop:
             if saved is not None:
                 log.info("%s: starting again, since the stage it builds on has changed", job.name)
             job.objective.begin()
+        self._note_changes()
         self.shared = self.dist.shared(job.objective)
         self._saved_at = self._timed_at = time.monotonic()
 
@@ -80,6 +83,7 @@ class Loop:
                 position.epoch += 1
                 self._close_epoch()
                 after_epoch()
+        self._explain_ending()
         self.job.objective.network.load_state_dict(self.best)
         self.job.objective.eval()
         return position
@@ -119,7 +123,7 @@ class Loop:
                 f"run again with a lower {self.job.name}.learning_rate"
             )
         for group in self.optimizer.param_groups:
-            group["lr"] = self.settings.learning_rate * self.settings.decay**position.epoch
+            group["lr"] = self._rate(position.epoch)
         self.optimizer.step()
         totals = dist.sum(torch.stack([value.detach() for value in figures.values()])).tolist()
         for name, value in zip(figures, totals, strict=True):
@@ -139,19 +143,57 @@ class Loop:
         figures = {"loss": total / len(examples), **scores}
         return {f"val_{name}": value for name, value in figures.items()}
 
+    def _rate(self, epoch: int) -> float:
+        return self.settings.learning_rate * self.settings.decay**epoch
+
+    def _note_changes(self) -> None:
+        """Keep what differs from the checkpoint's settings, for the next row of the log."""
+        position, own = self.position, (f"{self.job.name}.", "network.dropout", "precision")
+        everything = self.corpus.recipe.flat().items()
+        now = {k: value for k, value in everything if k.startswith(own) or k.endswith(".share")}
+        for key in now.keys() & position.settings.keys():
+            if now[key] != position.settings[key]:
+                position.changed[key] = [position.settings[key], now[key]]
+                if not key.endswith(OF_STOPPING):  # a new rate deserves its own patience
+                    position.changed_at = position.epoch
+        position.settings = now
+
     def _finished(self) -> bool:
-        position, patience = self.position, self.settings.patience
-        stalled = patience and position.epoch - (position.best_epoch or 0) >= patience
-        return bool(position.history and (position.epoch >= self.settings.epochs or stalled))
+        position = self.position
+        return bool(position.history) and (
+            position.epoch >= self.settings.epochs or self._stalled()
+        )
+
+    def _stalled(self) -> bool:
+        since = max(self._improved_at(), self.position.changed_at)
+        return 0 < self.settings.patience <= self.position.epoch - since
+
+    def _improved_at(self) -> int:
+        """The epoch that was best on validation, even where the last one is kept."""
+        if self.settings.select == "last":
+            return int(min(self.position.history, key=lambda row: row["val_loss"])["epoch"])
+        return self.position.best_epoch or 0
+
+    def _explain_ending(self) -> None:
+        name, position = self.job.name, self.position
+        if position.epoch < self.settings.epochs:
+            why = f"validation has not improved since epoch {self._improved_at()}"
+            log.info("%s: stopped, as %s (%s.patience=0 would go on)", name, why, name)
+        elif not all(key.endswith(OF_STOPPING) for key in position.changed):
+            log.warning("%s: no epoch is left for its new settings; raise %s.epochs", name, name)
 
     def _close_epoch(self) -> None:
         position = self.position
         row = {name: total / position.step for name, total in position.sums.items()}
         row |= self.validate()
+        if position.step:
+            row["learning_rate"] = self._rate(position.epoch - 1)
         shown = ", ".join(f"{name} {value:.4g}" for name, value in row.items())
         log.info("%s epoch %d/%d: %s", self.job.name, position.epoch, self.settings.epochs, shown)
         self._count_time()
         position.history.append({"epoch": position.epoch, "seconds": position.seconds, **row})
+        if position.changed:
+            position.history[-1]["changed"], position.changed = position.changed, {}
         position.step, position.sums, position.criterion = 0, {}, self.settings.select
         if position.best_epoch is None or self._latest_is_best():
             weights = self.job.objective.network.state_dict()
@@ -159,11 +201,8 @@ class Loop:
             position.best_epoch = position.epoch
         self._save()
 
-    def _best_row(self) -> dict[str, float]:
-        return next(r for r in self.position.history if r["epoch"] == self.position.best_epoch)
-
     def _latest_is_best(self) -> bool:
-        return self._merit(self.position.history[-1]) > self._merit(self._best_row())
+        return self._merit(self.position.history[-1]) > self._merit(self.position.best_row)
 
     def _merit(self, row: dict[str, float]) -> float:
         select = self.settings.select
@@ -175,7 +214,7 @@ class Loop:
         """A new criterion applies to the two sets of weights that still exist, and from here on."""
         position, network = self.position, self.job.objective.network
         latest = {name: value.clone() for name, value in network.state_dict().items()}
-        for weights, row in ((self.best, self._best_row()), (latest, position.history[-1])):
+        for weights, row in ((self.best, position.best_row), (latest, position.history[-1])):
             network.load_state_dict(weights)
             if weights is self.best or not position.step:
                 row.update(self.validate())

@@ -13,12 +13,15 @@ from parascribe.captioners.folders import MODEL_FILES, VOCABULARY
 from parascribe.captioners.storage import save_captioner
 from parascribe.core.distributed import Distributed
 from parascribe.core.files import digest, locked, reading, write_bytes
+from parascribe.core.plugins import is_import_path, plugin_class
 from parascribe.core.progress import log
+from parascribe.data.splits import save_splits
+from parascribe.models.interface import ParagraphModel
 from parascribe.training.checkpoint import Position
 from parascribe.training.corpus import Corpus
-from parascribe.training.inherit import fixed_by, keep_parent, load_parent
+from parascribe.training.inherit import fixed_by, keep_parent, load_parent, recipe_for
 from parascribe.training.loop import Loop
-from parascribe.training.recipes import load_recipe
+from parascribe.training.recipes import import_named, load_recipe
 from parascribe.training.run_folder import RunFolder, RunRecord
 from parascribe.training.settings import STAGE_ORDER, Recipe, StageName
 from parascribe.training.stages import Stages
@@ -55,23 +58,32 @@ def train(
     given |= {"epochs": epochs, "start_from": start_from}
     changes = {key: value for key, value in given.items() if value is not None}
     changes |= settings or {}
+    import_named(recipe, changes)
     folder, parent = RunFolder(Path(output)), None
     if start := changes.get("start_from") or (recipe and load_recipe(recipe, changes).start_from):
         parent = load_parent(str(start), folder.path)
         changes = fixed_by(parent) | changes
         if recipe is None and folder.saved is None:
-            kind = parent.settings.network.kind
-            recipe = "fine-tune" if kind == "pag" else kind
+            recipe = recipe_for(parent)
     chosen, changes = folder.recipe(recipe, changes)
     dist = Distributed(chosen.device, chosen.precision)
     with ExitStack() as stack, torch.random.fork_rng([]):
         dist.on_main(lambda: stack.enter_context(locked(folder.path / ".lock", folder.path)))
         if chosen.start_from:
             parent = parent or load_parent(chosen.start_from, folder.path)
+        if is_import_path(chosen.network.kind):  # a mistake shows before hours of encoding
+            plugin_class(chosen.network.kind, ParagraphModel)
         corpus = Corpus(chosen, dist, parent)
         made = folder.saved.finished if folder.saved and folder.saved.recipe == chosen else ""
-        record = RunRecord(recipe=chosen, changes=changes, data=corpus.fingerprint, finished=made)
+        record = RunRecord(
+            recipe=chosen,
+            changes=changes,
+            data=corpus.fingerprint,
+            encoder=corpus.spec,
+            finished=made,
+        )
         dist.on_main(lambda: folder.begin(record))
+        dist.on_main(lambda: save_splits(folder.path, corpus.reader.splits))
         dist.on_main(lambda: keep_parent(parent, folder.path))
         sizes = (f"{len(part):,}" for part in (corpus.train, corpus.val, corpus.tokenizer))
         log.info("Training %s on %s texts, validating on %s; %s words known", chosen.name, *sizes)

@@ -2,7 +2,7 @@
 
 import os
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 from parascribe.core.errors import ParascribeError, UsageError, reason
 from parascribe.core.files import read_text
+from parascribe.core.plugins import import_plugin, is_import_path
 from parascribe.models.settings import validated
 from parascribe.training.settings import Recipe
 
@@ -40,11 +41,26 @@ def load_recipe(name: str | Path, changes: Mapping[str, Any] | None = None) -> R
         raise
 
 
-def with_changes(values: Values, changes: Mapping[str, Any]) -> Recipe:
+def import_named(name: str | Path | None, changes: Mapping[str, Any]) -> None:
+    """Import the plugins in a recipe and changes that the user gave, never a stored run's."""
+    named = {}
+    for layer in [*(_layers(name, Path(), ()) if name else []), *_nested(changes)]:
+        for section, key in (("network", "kind"), ("vision", "encoder")):
+            if isinstance(own := layer.get(section), dict) and key in own:
+                named[key] = str(own[key])
+    for path in filter(is_import_path, named.values()):
+        import_plugin(path)
+
+
+def _nested(changes: Mapping[str, Any]) -> Iterator[Values]:
     for key, value in spelled_out(changes).items():
-        nested = value
         for part in reversed(key.split(".")):
-            nested = {part: nested}
+            value = {part: value}
+        yield value
+
+
+def with_changes(values: Values, changes: Mapping[str, Any]) -> Recipe:
+    for key, nested in zip(spelled_out(changes), _nested(changes), strict=True):
         if key in ("decoding.words", "decoding.sentences"):  # one replaces the other
             nested = _merged({"decoding": {"words": 0, "sentences": 0}}, nested)
         values = _merged(values, nested)

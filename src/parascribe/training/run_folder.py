@@ -1,6 +1,7 @@
 """A training run's folder: what it remembers, and what it refuses to be overwritten by.
 
 run.json                     the recipe, the changes made to it, and a hash of the data
+splits.json                  the ids in each split
 checkpoints/STAGE.safetensors
 parent/                      a copy of the model that it fine-tunes, if any
 log.jsonl, curves.png        a row and a point for each epoch
@@ -12,13 +13,17 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from parascribe.captioners.folders import is_ours
+from parascribe.captioners.storage import load_settings
 from parascribe.core.errors import ParascribeError
 from parascribe.core.files import PARTIAL_SUFFIX, read_versioned_json, write_json, write_text
+from parascribe.core.progress import log
 from parascribe.models.settings import Settings, validated
 from parascribe.training.checkpoint import Position
 from parascribe.training.curves import plot_stages
 from parascribe.training.recipes import DEFAULT_RECIPE, load_recipe, spelled_out, with_changes
 from parascribe.training.settings import Recipe
+from parascribe.vision.spec import EncoderSpec
 
 FORMAT_VERSION = 3
 
@@ -27,13 +32,16 @@ class RunRecord(Settings):
     recipe: Recipe
     changes: dict[str, Any]
     data: str
+    encoder: EncoderSpec | None = None
     finished: str = ""  # a hash of all that the finished model was made from
 
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.saved = self._read()
+        self.saved, version = self._read()
+        # Earlier formats do not say.
+        self.is_interrupted = self.saved is not None and version >= 3 and not self.saved.finished
 
     def checkpoint(self, stage: str) -> Path:
         return self.path / "checkpoints" / f"{stage}.safetensors"
@@ -49,14 +57,32 @@ class RunFolder:
         stored = saved.recipe.model_dump()
         recipe = load_recipe(name, changes) if name else with_changes(stored, changes)
         ours, theirs = _identity(recipe), _identity(saved.recipe)
+        if saved.encoder and saved.encoder.is_local:  # it is known by its weights, not its place
+            place = Path(recipe.vision.encoder)
+            if ours["vision.encoder"] == theirs["vision.encoder"] and not place.is_dir():
+                place = saved.encoder.seen_from(self.path).folder()
+                changes["vision.encoder"] = str(place)
+                recipe = with_changes(recipe.model_dump(), changes)
+            if saved.encoder.is_in(place):
+                del ours["vision.encoder"]
         for key in ours:
             if ours[key] != theirs[key]:
                 self._refuse(f"its {key} is {theirs[key]}, not {ours[key]}")
         return recipe, changes
 
     def begin(self, record: RunRecord) -> None:
-        if self.saved is not None and self.saved.data != record.data:
-            self._refuse("it was trained on other pictures or text")
+        if saved := self.saved:
+            if saved.data != record.data:
+                self._refuse("it was trained on other pictures or text")
+            was, now = (e.revision if e else None for e in (saved.encoder, record.encoder))
+            if was and was != now:
+                self._refuse(f"its encoder's revision is {was}")
+            before = saved.recipe.flat()
+            for key, value in record.recipe.flat().items():
+                if value != before.get(key):
+                    log.info(
+                        "%s is now %s (was %s)", key, *map(json.dumps, (value, before.get(key)))
+                    )
         self.write(record)
         for leftover in self.path.rglob(f".*{PARTIAL_SUFFIX}"):
             leftover.unlink()
@@ -71,18 +97,25 @@ class RunFolder:
         if plot:
             plot_stages(histories, self.path / "curves.png")
 
-    def _read(self) -> RunRecord | None:
+    def _read(self) -> tuple[RunRecord | None, int]:
         file = self.path / "run.json"
-        if file.exists():
-            return validated(RunRecord, read_versioned_json(file, FORMAT_VERSION)[0], file)
-        if self.path.is_file():
-            raise ParascribeError(f"{self.path}: is a file; the output must be a folder")
-        if self.path.is_dir() and any(entry.name[0] != "." for entry in self.path.iterdir()):
-            raise ParascribeError(f"{self.path}: holds other files; give a new or empty folder")
-        return None
+        if not file.exists():
+            check_unused(self.path)
+            return None, FORMAT_VERSION
+        stored, version = read_versioned_json(file, FORMAT_VERSION)
+        if "encoder" not in stored and is_ours(self.path):
+            stored["encoder"] = load_settings(self.path)[0].encoder
+        return validated(RunRecord, stored, file), version
 
     def _refuse(self, why: str) -> None:
         raise ParascribeError(f"{self.path}: holds a different run ({why}); give another folder")
+
+
+def check_unused(folder: Path) -> None:
+    if folder.is_file():
+        raise ParascribeError(f"{folder}: is a file; the output must be a folder")
+    if folder.is_dir() and any(entry.name[0] != "." for entry in folder.iterdir()):
+        raise ParascribeError(f"{folder}: holds other files; give a new or empty folder")
 
 
 def _identity(recipe: Recipe) -> dict[str, object]:

@@ -1,6 +1,6 @@
 """Everything that a recipe can set. docs/training.md explains each setting."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -63,8 +63,8 @@ class Stage(Settings):
     min_steps: int = Field(default=0, ge=0)
     sources: tuple[str, ...] = ()  # the data sets that it learns from, if not all
     select: str = "loss"
-    # Stop after this many epochs without a new best; 0: never.
-    patience: int = Field(default=0, ge=0)
+    # Stop after this many epochs without a better validation figure; 0: never.
+    patience: int = Field(default=3, ge=0)
 
     @model_validator(mode="after")
     def _known_criterion(self) -> Self:
@@ -175,8 +175,10 @@ class Recipe(Settings):
             raise ValueError("stages must include writer")
         if writer.uses_meg and "meg" not in self.stages:
             raise ValueError("writer.copy_decoder and writer.alpha below 1 need the meg stage")
-        if self.network.kind != "pag" and ("meg" in self.stages or writer.freeze_decoder):
-            raise ValueError("the meg stage and writer.freeze_decoder are for PaG only")
+        if self.network.kind != "pag" and (writer.copy_decoder or writer.freeze_decoder):
+            raise ValueError("writer.copy_decoder and writer.freeze_decoder are for PaG only")
+        if "meg" in self.stages and self.network.kind not in ("pag", "pretrained"):
+            raise ValueError("the meg stage is for PaG or a pretrained decoder only")
         if self.is_pretrained:
             self._fits_a_pretrained_decoder()
         elif self.scst.reward.get("verified"):
@@ -198,6 +200,12 @@ class Recipe(Settings):
             raise ValueError("a pretrained decoder takes no length stage, word vectors or twin")
         if self.vision.centre or any(s.features or s.text_only for s in sources):
             raise ValueError("a pretrained decoder needs pictures, and vision.centre = false")
+        if "meg" in self.stages and (writer.alpha == 1 or writer.corrections):
+            raise ValueError(
+                "with MEG, a pretrained decoder needs alpha below 1 and no corrections"
+            )
+        if self.meg.match or writer.match:
+            raise ValueError("match is for PaG only")
         if len(self.styles) > 1:
             raise ValueError("a pretrained decoder writes one style")
         if "verifier" in self.stages and not writer.corrections:
@@ -208,6 +216,10 @@ class Recipe(Settings):
             and "verifier" not in self.stages
         ):
             raise ValueError("the verified reward needs the verifier stage")
+
+    def flat(self) -> dict[str, Any]:
+        """Every setting, by the name that `--set` takes."""
+        return _flat(self.model_dump(mode="json", exclude={"name"}), "")
 
     @property
     def is_pretrained(self) -> bool:
@@ -227,3 +239,12 @@ class Recipe(Settings):
     @property
     def styles(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(source.style for source in self.sources.values()))
+
+
+def _flat(values: dict[str, Any], prefix: str) -> dict[str, Any]:
+    flat = {}
+    for key, value in values.items():
+        flat |= (
+            _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+        )
+    return flat

@@ -13,6 +13,7 @@ from parascribe.core.progress import log, track
 from parascribe.data.dataset import read_dataset, report_left_out, with_seeded_split
 from parascribe.data.formats import Item
 from parascribe.data.locate import PictureFinder
+from parascribe.data.splits import Splits
 from parascribe.data.text import join_captions, split_sentences
 from parascribe.training.settings import Recipe, Source
 from parascribe.vision.encoders import PictureEncoder, SentenceEncoder
@@ -45,6 +46,7 @@ class SampleReader:
     def __init__(self, recipe: Recipe, dist: Distributed) -> None:
         self.recipe, self.dist = recipe, dist
         self.unusable_pictures = 0
+        self.splits: dict[str, Splits] = {}  # of each data set that has been read
         if len({bool(source.features) for source in recipe.sources.values()}) > 1:
             raise UsageError("precomputed features and pictures cannot be mixed in one run")
 
@@ -88,7 +90,8 @@ class SampleReader:
     def _items(self, name: str, source: Source) -> list[Item]:
         if not source.path:
             raise UsageError(f"the recipe needs a data set called {name}: give --add {name}=PATH")
-        items = _labelled(source)
+        as_read = read_dataset(source.path, texts=folder_texts)
+        items = _labelled(source, as_read)
         if source.text_only:
             items = [replace(item, pictures=()) for item in items]
         if source.resplit:
@@ -99,6 +102,7 @@ class SampleReader:
                 f"{source.path}: none of its texts is in the training split; "
                 "to ignore the splits given, add --set resplit=true"
             )
+        self.splits[name] = Splits.of(items, as_read)
         return items
 
     def _files(self, source: Source, items: list[Item]) -> dict[str, FeatureFile]:
@@ -147,9 +151,9 @@ class SampleReader:
         return list(map(FeatureFile, self.dist.map(partial(cache_sentences, encoder), sentences)))
 
 
-def _labelled(source: Source) -> list[Item]:
+def _labelled(source: Source, as_read: list[Item]) -> list[Item]:
     items, empty = [], []
-    for item in read_dataset(source.path, texts=folder_texts):
+    for item in as_read:
         texts = tuple(text for text in item.texts if split_sentences(text))
         empty += [item.id] * (len(item.texts) - len(texts))
         if texts:

@@ -31,6 +31,7 @@ from parascribe.training.objectives import (
 from parascribe.training.retrieval_adapter import fit_adapter
 from parascribe.training.reward import Reward
 from parascribe.training.scst import SelfCritical
+from parascribe.training.sentence_codes import CodePrediction, SubwordAutoencoding
 from parascribe.training.settings import StageName
 from parascribe.training.sources import Sample
 from parascribe.training.token_verification import TokenVerification, VerifiedWorth
@@ -93,7 +94,7 @@ class Stages:
             feature_width=corpus.feature_width,
             styles=corpus.styles,
             network=network,
-            has_meg="meg" in recipe.stages,
+            has_meg="meg" in recipe.stages and not recipe.is_pretrained,
             length_unit=None if is_fixed else recipe.length.unit,
             usual_length=None if is_fixed or predicts else max(1, round(self._median_length())),
             length_width=recipe.length.hidden,
@@ -117,6 +118,8 @@ class Stages:
         return float(np.median([example.length(self.recipe.length.unit) for example in examples]))
 
     def _meg(self) -> Objective:
+        if self.recipe.is_pretrained:
+            return SubwordAutoencoding(self.corpus, self.dist)
         meg = self.captioner.meg
         assert meg is not None
         # The paper freezes GloVe here. Random vectors have nothing worth keeping.
@@ -148,6 +151,9 @@ class Stages:
             return Twin(network, backward, self.recipe.network.width, dist, settings)
         if settings.alpha < 1 and captioner.meg is not None:
             return CodeDistance(network, dist, captioner.meg, settings.alpha, settings.match)
+        teacher = self.objectives.get("meg")
+        if isinstance(network, PretrainedDecoder) and isinstance(teacher, SubwordAutoencoding):
+            return CodePrediction(network, network.config.width, teacher, settings.alpha)
         if settings.corrections:
             return Correction(network, dist, self.corpus)
         return CrossEntropy(network, dist, isinstance(network, PaG))

@@ -35,6 +35,8 @@ class _Tower:
 
     @cached_property
     def family(self) -> str:
+        if self.spec.is_custom:
+            return "custom"
         return str(read_json(self.spec.folder() / "config.json").get("model_type"))
 
     @contextmanager
@@ -58,10 +60,13 @@ class PictureEncoder(_Tower):
             **self.spec.model_dump(exclude={"name"}, exclude_defaults=True),
             "precision": self.precision,
             **({"quick": True} if self.quick else {}),
+            **({"code": self.spec.custom_class().source_digest()} if self.spec.is_custom else {}),
         }
 
     @cached_property
     def network(self) -> Any:
+        if self.spec.is_custom:
+            return self.spec.custom_class()().to(self.device, self.dtype).eval()
         with self._loading() as folder:
             if tower := {"siglip": VisionTower, "idefics3": SmolVLMTower}.get(self.family):
                 return tower(folder, self.dtype, self.device, self.quick)
@@ -84,6 +89,10 @@ class PictureEncoder(_Tower):
         return torch.cat(regions).half().cpu().numpy(), torch.cat(patches)
 
     def _features(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        if self.spec.is_custom:
+            if (regions := self.network(pixels)).ndim != 3:
+                raise ParascribeError(f"{self.spec.name}: must give (pictures, regions, width)")
+            return regions, regions
         if self.family == "idefics3":
             patches = self.network.patches(pixels)
             return self.network.image_tokens(patches), patches
