@@ -64,7 +64,7 @@ class _Transformer:
         q, k, v = (
             x.unflatten(-1, (self.heads, -1)).transpose(1, 2) for x in (queries, keys, values)
         )
-        if q.is_cpu and mask is None and k.shape[2] < 1024:  # the fused kernel is for long ones
+        if q.is_cpu and mask is None and k.shape[2] < 512:  # the fused kernel is for long ones
             read = ((q * q.shape[-1] ** -0.5) @ k.mT).softmax(-1) @ v
         else:
             read = F.scaled_dot_product_attention(q, k, v, mask)
@@ -94,6 +94,14 @@ def _through(layers: Sequence[Layer], x: Tensor) -> Tensor:
     return x
 
 
+def _resized(patches: Tensor, side: int, mode: str) -> Tensor:
+    """A square sheet of patches, (B, P, D), to (B, side * side, D)."""
+    if (old := math.isqrt(patches.shape[1])) == side:
+        return patches
+    sheet = patches.unflatten(1, (old, old)).permute(0, 3, 1, 2)
+    return F.interpolate(sheet, side, mode=mode).flatten(2).mT
+
+
 class _PatchTower(_Transformer):
     def __init__(self, folder: Path, dtype: torch.dtype, device: torch.device, quick: bool) -> None:
         """`quick` computes in 8-bit integers where the processor is good at that."""
@@ -115,12 +123,14 @@ class _PatchTower(_Transformer):
         """(B, 3, H, W) to (B, patches, D)."""
         size = self.patch
         squares = pixels.unfold(2, size, size).unfold(3, size, size).permute(0, 2, 3, 1, 4, 5)
-        embedded = self.embed(squares.flatten(3).flatten(1, 2)) + self.positions
+        # A smaller picture takes the nearest positions: it has never seen blends of them.
+        positions = _resized(self.positions[None], squares.shape[1], "nearest-exact")
+        embedded = self.embed(squares.flatten(3).flatten(1, 2)) + positions
         return self.last_norm(_through(self.blocks, embedded))
 
 
 class SmolVLMTower(_PatchTower):
-    """SigLIP at 512 pixels, as SmolVLM tuned it, and the connector to its language model."""
+    """SigLIP as SmolVLM tuned it at 512 pixels, and the connector to its language model."""
 
     within = "model."
 
@@ -130,8 +140,10 @@ class SmolVLMTower(_PatchTower):
         self.project = frozen_linear(self.tensor("connector.modality_projection.proj.weight"), None)
 
     def image_tokens(self, patches: Tensor) -> Tensor:
-        """Each square of merged x merged patches becomes one token: (B, tokens, W)."""
-        side = math.isqrt(patches.shape[1]) // self.merged
+        """Each square of merged x merged patches becomes one token: (B, tokens, W). A smaller
+        picture's patches are first stretched to the usual number."""
+        side = math.isqrt(len(self.positions)) // self.merged
+        patches = _resized(patches, side * self.merged, "bilinear")
         squares = patches.unflatten(1, (side, self.merged, side, self.merged)).transpose(2, 3)
         return self.project(squares.flatten(3).flatten(1, 2))
 
