@@ -140,6 +140,21 @@ def test_a_run_moves_with_its_encoder_and_an_export_without_it(run, pictures, en
         assert tmp_path.name not in (moved / name).read_text()
 
 
+def test_a_smaller_side_is_stored_inherited_and_kept(pictures, tiny, tmp_path):
+    def train(name, **given):
+        run = parascribe.train(pictures, tmp_path / name, "paracnn", epochs=0, **given)
+        return parascribe.load(run.folder).encoder.spec.side
+
+    assert train("a", settings=tiny | {"side": 24}) == train("b", start_from=tmp_path / "a") == 24
+    for name, side, message in (
+        ("a", 16, "is 24, not"),
+        ("a", 0, "is 24, not"),
+        ("c", 20, "patch"),
+    ):
+        with pytest.raises(ParascribeError, match=message):
+            train(name, settings=tiny | {"side": side})
+
+
 def test_the_card_is_in_the_hubs_conventions(run, tmp_path):
     scores = {"CIDEr": 0.315, "intervals": {"CIDEr": [0.3, 0.33]}, "items": 9, "signature": "a|b"}
     (file := tmp_path / "scores.json").write_text(json.dumps(scores))

@@ -81,7 +81,12 @@ def base(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def settings(base):
-    return {"vision.encoder": str(base), "vision.revision": "", "writer.learning_rate": 0.01}
+    return {
+        "vision.encoder": str(base),
+        "vision.revision": "",
+        "vision.side": 0,
+        "writer.learning_rate": 0.01,
+    }
 
 
 @pytest.fixture(scope="module")

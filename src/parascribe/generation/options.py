@@ -48,7 +48,7 @@ class DecodingOptions(Settings):
     max_sentences: int = Field(default=20, ge=1)
     max_sentence_tokens: int = Field(default=60, ge=2, le=500)
 
-    trigram_penalty: float = Field(default=3.0, ge=0)  # beta in the ParaCNN paper
+    trigram_penalty: float = Field(default=3.0, ge=0)  # the beta of rules.TrigramPenalty
     distinct_sentences: bool = True
     clean_endings: bool = True  # no sentence stops on "the", or is cut off at the cap
     no_echo: bool = False  # no content word twice in a sentence

@@ -42,7 +42,10 @@ def fixed_by(parent: Captioner) -> dict[str, Any]:
     fixed = {f"network.{k}": v for k, v in settings.network.model_dump(exclude={"dropout"}).items()}
     fixed |= {"vision.centre": parent.space.centre is not None, "writer.copy_decoder": False}
     if encoder is not None:
-        chosen = {"encoder": encoder.name, "revision": encoder.revision, "grid": encoder.grid}
+        chosen = {
+            "encoder": encoder.name,
+            **encoder.model_dump(include={"revision", "grid", "side"}),
+        }
         fixed |= {f"vision.{name}": value for name, value in chosen.items()}
     return fixed
 

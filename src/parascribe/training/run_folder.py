@@ -57,6 +57,9 @@ class RunFolder:
         stored = saved.recipe.model_dump()
         recipe = load_recipe(name, changes) if name else with_changes(stored, changes)
         ours, theirs = _identity(recipe), _identity(saved.recipe)
+        if side := recipe.vision.side:  # `begin` checks 0, once the encoder's own size is known
+            ours["vision.side"] = side
+            theirs["vision.side"] = saved.encoder.side if saved.encoder else side
         if saved.encoder and saved.encoder.is_local:  # it is known by its weights, not its place
             place = Path(recipe.vision.encoder)
             if ours["vision.encoder"] == theirs["vision.encoder"] and not place.is_dir():
@@ -74,9 +77,10 @@ class RunFolder:
         if saved := self.saved:
             if saved.data != record.data:
                 self._refuse("it was trained on other pictures or text")
-            was, now = (e.revision if e else None for e in (saved.encoder, record.encoder))
-            if was and was != now:
-                self._refuse(f"its encoder's revision is {was}")
+            for key in ("revision", "side"):
+                was, now = (getattr(e, key, None) for e in (saved.encoder, record.encoder))
+                if was and was != now:
+                    self._refuse(f"its vision.{key} is {was}, not {now}")
             before = saved.recipe.flat()
             for key, value in record.recipe.flat().items():
                 if value != before.get(key):
@@ -136,6 +140,6 @@ def _identity(recipe: Recipe) -> dict[str, object]:
         "twin training": bool(writer.twin_l2 or writer.twin_adversarial),
     }
     for section in ("network", "vision", "text"):
-        values = getattr(recipe, section).model_dump(exclude={"dropout"})
+        values = getattr(recipe, section).model_dump(exclude={"dropout", "side"})
         identity |= {f"{section}.{key}": value for key, value in values.items()}
     return identity

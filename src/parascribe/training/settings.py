@@ -46,6 +46,7 @@ class TextSettings(Settings):
 class VisionSettings(Settings):
     encoder: str = DEFAULT_ENCODER
     revision: str = ""
+    side: int = Field(default=0, ge=0, le=2048)  # of the pixels that it sees; 0 is its own
     grid: int = Field(default=3, ge=0, le=14)
     centre: bool = True
 

@@ -55,7 +55,7 @@ class SampleReader:
         vision = self.recipe.vision
         if self.recipe.data.features:
             return None
-        return EncoderSpec.find(vision.encoder, vision.grid, vision.revision or None)
+        return EncoderSpec.find(vision.encoder, vision.grid, vision.revision or None, vision.side)
 
     def read(self, splits: Sequence[str]) -> list[Sample]:
         # Every file is parsed before any picture is encoded, so that a mistake shows at once.

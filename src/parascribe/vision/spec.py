@@ -31,8 +31,24 @@ class EncoderSpec(BaseModel):
     grid: int = Field(ge=0)  # the regions are the whole picture and grid x grid windows
 
     @classmethod
-    def find(cls, name: str, grid: int, revision: str | None = None) -> "EncoderSpec":
-        """Describe the encoder called `name`, downloading it if need be."""
+    def find(
+        cls, name: str, grid: int, revision: str | None = None, side: int = 0
+    ) -> "EncoderSpec":
+        """Describe the encoder called `name`, downloading it if need be. `side` 0 is its own."""
+        spec = cls._as_made(name, grid, revision)
+        if side in (0, spec.side):
+            return spec
+        config = {} if spec.is_custom else read_json(spec.folder() / "config.json")
+        if config.get("model_type") not in ("siglip", "idefics3"):
+            raise UsageError(
+                f"{name}: sees {spec.side} pixels; vision.side is for SigLIP or SmolVLM"
+            )
+        if side % (patch := config.get("vision_config", {}).get("patch_size", 16)):
+            raise UsageError(f"{name}: vision.side must be a multiple of its patch size, {patch}")
+        return spec.model_copy(update={"side": side})
+
+    @classmethod
+    def _as_made(cls, name: str, grid: int, revision: str | None) -> "EncoderSpec":
         if is_import_path(name):
             own = plugin_class(name, CustomEncoder)
             looks = {"side": own.side, "mean": own.mean, "std": own.std}
