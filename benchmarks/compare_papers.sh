@@ -16,4 +16,6 @@ only=pag-meg-scst:scst.reward
 entries+=("$only.METEOR=0,scst.reward.CIDEr=0" "$only.Bleu_4=0,scst.reward.CIDEr=0")
 entries+=("$only.Bleu_4=0,scst.reward.METEOR=0,scst.reward.CIDEr=1")
 
-parascribe compare "$1" "${entries[@]}" --output "$2"
+# As in the PaG paper, MEG runs every epoch and keeps the last.
+parascribe compare "$1" "${entries[@]}" --output "$2" \
+    --set meg.select=last --set meg.patience=0 --set length.patience=0
