@@ -1,5 +1,6 @@
 """An archive over time: people write, files move, and `describe` runs again."""
 
+import csv
 import json
 import os
 import shutil
@@ -15,6 +16,7 @@ from stand_ins import StandIn, draft, indexed, replace_in, save, table
 
 from parascribe import ParascribeError
 from parascribe.collection.collection import Collection, Conflict
+from parascribe.collection.embedded import SUBJECT
 from parascribe.collection.fields import TEXTS
 from parascribe.collection.survey import folder_texts
 from parascribe.collection.texts import Words
@@ -205,6 +207,115 @@ def test_a_table_as_a_spreadsheet_saves_it_keeps_its_order_and_its_columns(run):
     assert fields("p/sub/c.png.xmp") == [draft(3), "A mill.", "Model one saw it."]
 
 
+def save_table(rows, path="o.csv", without=()):
+    with Path(path).open("w", encoding="utf-8-sig", newline="") as file:
+        columns = [name for name in rows[0] if name not in without]
+        writer = csv.DictWriter(file, columns, extrasaction="ignore")
+        writer.writeheader()
+        writer.writerows(rows)
+
+
+def keywords(path="p/a.jpg.xmp"):
+    return Packet(Path(path).read_bytes()).items(SUBJECT)
+
+
+def test_a_deleted_column_or_an_emptied_paragraph_takes_nothing_away(run):
+    run(*NIGHTLY)
+    rows = table("o.csv")
+    rows[0] |= {"paragraph": "Anna.", "alt_text": "A girl.", "keywords": "well; number 1"}
+    save_table(rows)
+    run(*NIGHTLY)
+    before = table("o.csv")
+    save_table([row | {"paragraph": ""} for row in before], without=["alt_text", "keywords"])
+    run(*NIGHTLY)
+    assert table("o.csv") == before and keywords() == ["well", "number 1"]
+
+
+@pytest.mark.parametrize(
+    ("cell", "added"),
+    [
+        ("number 1; by one; Berg, Anna", ["Berg, Anna"]),
+        ("number 1; by one, well", ["well"]),
+        ("well, mill, number 1, by one", ["well", "mill"]),
+    ],
+)
+def test_a_keyword_may_hold_a_comma(run, cell, added):
+    run(*NIGHTLY)
+    rows = table("o.csv")
+    save_table([rows[0] | {"keywords": cell}, *rows[1:]])
+    run(*NIGHTLY)
+    assert keywords() == [*added, "number 1", "by one"]
+    save_table(rows)
+    run(*NIGHTLY)
+    assert keywords() == ["number 1", "by one"]
+
+
+@pytest.mark.parametrize("earlier", ["", "Anna, I think."])
+def test_a_sheet_that_was_open_during_a_run_brings_back_no_old_text(run, earlier):
+    if earlier:
+        Path("p/a.txt").write_text(earlier)
+    run(*NIGHTLY)
+    rows = table("o.csv")
+    Path("p/a.txt").write_text("Anna.")
+    run(*NIGHTLY, "--model", "two", "--overwrite")
+    rows[1]["alt_text"] = "A mill."
+    save_table(rows)
+    run(*NIGHTLY, "--model", "two")
+    texts = {"p/a.jpg": "Anna.", "p/b.jpg": draft(2, "two"), "p/sub/c.png": draft(3, "two")}
+    assert paragraphs() == hits() == texts
+    assert [row["author"] for row in table("o.csv")] == ["person", "two 1", "two 1"]
+    assert fields("p/b.jpg.xmp")[1] == "A mill."
+    assert keywords("p/b.jpg.xmp") == ["number 2", "by two"]
+
+
+@pytest.mark.parametrize("first", ["Anna.", draft(1)])
+def test_an_edit_can_be_undone_in_its_cell(run, first):
+    run(*NIGHTLY)
+    rows = table("o.csv")
+    for text in (first, "Berta.", first):
+        save_table([rows[0] | {"paragraph": text}, *rows[1:]])
+        run(*NIGHTLY)
+        assert paragraphs()["p/a.jpg"] == hits()["p/a.jpg"] == fields("p/a.jpg.xmp")[0] == text
+
+
+@pytest.mark.parametrize("is_reopened", [True, False])
+def test_the_alt_text_follows_a_paragraph_that_is_edited_in_an_open_sheet(run, is_reopened):
+    run(*NIGHTLY)
+    rows = table("o.csv")
+    for text in ("Anna.", "Berta."):
+        rows = table("o.csv") if is_reopened else rows
+        for _ in range(2):
+            save_table([rows[0] | {"paragraph": text}, *rows[1:]])
+            run(*NIGHTLY)
+        assert fields("p/a.jpg.xmp")[:2] == [text, text] and table("o.csv")[0]["alt_text"] == text
+
+
+def test_an_earlier_draft_can_be_pasted_back(run):
+    run(*NIGHTLY)
+    run(*NIGHTLY, "--model", "two", "--overwrite")
+    replace_in("o.csv", draft(1, "two"), draft(1))
+    run(*NIGHTLY, "--model", "two", "--overwrite")
+    assert paragraphs()["p/a.jpg"] == hits()["p/a.jpg"] == draft(1)
+
+
+def test_a_sheet_saved_under_another_name_keeps_its_alt_text_and_keywords(run):
+    run(*NIGHTLY)
+    rows = table("o.csv")
+    rows[0] |= {"alt_text": "A girl.", "keywords": "number 1; by one; well"}
+    rows[1] |= {"paragraph": "Berta."}
+    save_table(rows, "new.csv")
+    run("describe", "p", "-o", "new.csv", "--sidecar", "xmp", "--overwrite", "--model", "two")
+    rows = table("new.csv")
+    assert [row["alt_text"] for row in rows] == ["A girl.", "Berta.", "Picture 3."]
+    assert fields("p/a.jpg.xmp")[:2] == [draft(1, "two"), "A girl."]
+    assert keywords() == ["well", "number 1", "by two"]
+
+
+def test_a_workbook_is_no_results_file(run):
+    outcome = run("describe", "p", "-o", "o.xlsx")
+    assert outcome.status == 2 and ".csv" in outcome.err and not Path("o.xlsx").exists()
+
+
 def test_a_broken_edit_is_refused_and_never_lost(run):
     run("describe", "p", "-o", "o.jsonl")
     replace_in("o.jsonl", draft(2), 'Say "hi".')
@@ -341,13 +452,17 @@ def darken():
     Image.open("p/a.jpg").point(lambda value: value * 0.7).save("p/a.jpg")
 
 
+def crop():
+    Image.open("p/a.jpg").crop((20, 4, 150, 110)).save("p/a.jpg")
+
+
 NOON, LATER = "1987:06:01 12:00:00", "1987:06:01 12:00:01"
 
 
 @pytest.mark.parametrize(
     ("change", "is_kept"),
     [
-        (darken, True),
+        (crop, True),
         (lambda: scene(2), False),
         (lambda: scene(2, NOON), False),  # a batch of scans was given one date
         (lambda: (darken(), Image.open("p/a.jpg").rotate(180).save("p/a.jpg")), True),
@@ -365,6 +480,39 @@ def test_a_text_outlasts_retouching_but_not_replacing(run, place, change, is_kep
     outcome = run(*command)
     assert (paragraphs()["p/a.jpg"] == "Anna.") == is_kept != (".unmatched" in outcome.err)
     assert is_kept != any("Anna." in path.read_text() for path in Path().rglob("*.unmatched"))
+
+
+@pytest.mark.parametrize("change", ["retouched", "replaced", "swapped", "copied"])
+def test_a_sidecar_knows_its_picture_without_the_catalog(run, change):
+    scene(1)
+    command = "describe", "p", "--sidecar", "xmp"
+    run(*command)
+    replace_in("p/a.jpg.xmp", fields("p/a.jpg.xmp")[0], "Anna.")
+    shutil.rmtree("p/.parascribe")
+    original = Path("p/a.jpg").read_bytes()
+    {
+        "retouched": crop,
+        "replaced": lambda: scene(2),
+        "swapped": lambda: swap("p/a.jpg", "p/b.jpg"),
+        "copied": lambda: shutil.copy("p/a.jpg.xmp", "p/b.jpg.xmp"),  # as a template
+    }[change]()
+    expected = {"retouched": "a", "replaced": "", "swapped": "b", "copied": "ab"}[change]
+    assert ("Anna." in run("describe", "p/a.jpg").out) == ("a" in expected)
+    assert "0 missing, 0 failed" in run(*command).err
+    assert "".join(n for n in "ab" if fields(f"p/{n}.jpg.xmp")[0] == "Anna.") == expected
+    if change == "replaced":
+        Path("p/back.jpg").write_bytes(original)
+        run(*command)
+        assert fields("p/back.jpg.xmp")[0] == "Anna."
+
+
+def test_a_draft_that_a_photo_manager_repeats_in_the_sidecar_stays_a_draft(run):
+    run(*NIGHTLY)
+    packet = Packet((sidecar := Path("p/a.jpg.xmp")).read_bytes())
+    packet.set_text(TEXTS["exif"], draft(1))
+    sidecar.write_bytes(packet.content())
+    run(*NIGHTLY, "--overwrite", "--model", "two")
+    assert table("o.csv")[0]["author"] == "two 1" and draft(1) not in sidecar.read_text()
 
 
 def test_the_next_frame_is_another_picture_until_a_person_says_otherwise(run):

@@ -52,11 +52,11 @@ def test_the_extended_description_continues_the_alt_text(run):
     )
 
 
-def test_our_marks_pass_for_no_standard_tag(run):
+def test_only_our_keywords_pass_for_a_standard_tag(run):
     tag(save("p/a.jpg", 1), "XMP:Rating=5")
     run(*SIDECARS)
     ours = {name.split(":")[1] for name in tags("p/a.jpg.xmp", "-G1") if "parascribe" in name}
-    assert len(ours) == 6 and not ours & set(exiftool("-list").decode().split())
+    assert len(ours) == 8 and ours & set(exiftool("-list").decode().split()) == {"Keywords"}
 
 
 def test_a_sidecar_carries_over_what_the_file_holds_and_follows_it(run):
@@ -71,7 +71,7 @@ def test_a_sidecar_carries_over_what_the_file_holds_and_follows_it(run):
     expected |= {"City": "Ulm", "RegionName": "Anna", "AltTextAccessibility": "Picture 1."}
     expected |= {"ExtDescrAccessibility": "She is seven."}
     assert expected.items() <= found.items() and "Orientation" not in found
-    assert found["Subject"] == ["well", 1987, "number 1", "by one"]
+    assert found["Subject"] == found["Keywords"] == ["well", 1987, "number 1", "by one"]
     assert Path("p/a.jpg").read_bytes() == before and table("o.csv")[0]["author"] == "person"
     tag("p/a.jpg", "XMP:Description=Berta", "XMP:Rating=2", "IPTC:City=Bonn")
     tag("p/a.jpg.xmp", "XMP:City=Kiel", "XMP:Subject-=number 1", "XMP:Subject-=well")
@@ -79,7 +79,7 @@ def test_a_sidecar_carries_over_what_the_file_holds_and_follows_it(run):
     run(*SIDECARS, "--overwrite")
     found = tags("p/a.jpg.xmp")
     assert (found["Description"], found["Rating"], found["City"]) == ("Berta", 2, "Kiel")
-    assert found["Subject"] == [1987, "by one"]
+    assert found["Subject"] == found["Keywords"] == [1987, "by one"]
 
 
 @pytest.mark.parametrize(
@@ -203,6 +203,19 @@ def test_embedded_text_is_renewed_only_if_it_is_ours(run, model):
     a, b, c = map(tags, ["p/a.jpg", "p/b.jpg", "p/c.tif.xmp"])
     assert [own["Description"] for own in (a, b, c)] == ["Anna", draft(2, "two"), draft(3, "two")]
     assert a["Subject"] == ["well", "number 1", "by two"] and len(model.encoded) == 3
+
+
+@pytest.mark.parametrize("target", ["--embed", "--sidecar=xmp"])
+def test_a_draft_that_a_photo_manager_copies_to_iptc_and_exif_stays_a_draft(run, target):
+    save("p/a.jpg", 1)
+    run(*(command := ("describe", "p", target, "-o", "o.csv")))
+    copies = (f"{name}={draft(1)}" for name in ("Caption-Abstract", "EXIF:ImageDescription"))
+    tag("p/a.jpg", *copies, *(f"IPTC:Keywords={word}" for word in ("by one", "well")))
+    run(*command, "--overwrite", "--model", "two")
+    (row,) = table("o.csv")
+    assert (row["author"], row["keywords"]) == ("two 1", "well; number 1; by two")
+    found = tags("p/a.jpg" if target == "--embed" else "p/a.jpg.xmp")
+    assert found["Description"] == draft(1, "two") and "well" in found["Keywords"]
 
 
 def test_embedding_keeps_a_long_packet_and_what_follows_the_picture(run):

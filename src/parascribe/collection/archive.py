@@ -22,11 +22,12 @@ from parascribe.collection.rows import Item, Rows
 from parascribe.collection.survey import Found, Survey
 from parascribe.collection.texts import PERSON, Words, combined
 from parascribe.core.description import Description, Failure
-from parascribe.core.errors import ParascribeError, is_full_disk, some_of
+from parascribe.core.errors import ParascribeError, UsageError, is_full_disk, some_of
 from parascribe.core.files import digest, read_json
 from parascribe.core.progress import log, track
 from parascribe.core.streams import batched
 from parascribe.data.pictures import load_picture
+from parascribe.data.workbooks import is_workbook
 from parascribe.generation.options import Changes
 
 if TYPE_CHECKING:
@@ -71,7 +72,8 @@ class Archive:
             from parascribe.core import distributed
 
             self.dist = distributed.Distributed(self.device, self.precision)
-        output = self.output
+        if (output := self.output) and is_workbook(output):
+            raise UsageError(f"{output}: results cannot go in a workbook; name a .csv file")
         self._has_file = bool(
             output and (output.is_file() or output.is_dir() or not output.exists())
         )
@@ -169,7 +171,8 @@ class Archive:
 
     def _open_output(self, items: Sequence[Item], stack: ExitStack) -> None:
         if self.output and self._has_file:
-            file = ResultsFile(self.output, self.layout)
+            catalogs = [collection.catalog for collection in self.survey.collections.values()]
+            file = ResultsFile(self.output, self.layout, catalogs)
             stack.enter_context(file.opened(self.overwrite))
             self._rows = Rows(file, self.survey)
             self._rows.match(items)

@@ -142,8 +142,6 @@ class Collection:
         for row in results.rows:
             if not row.edit or not row.picture:
                 continue
-            if catalog.draft(row.picture, text_id(row.edit.paragraph)):
-                continue  # a spreadsheet that was open during a run has brought back an old draft
             there = [
                 record
                 for record in catalog.at(self.folder.relative(results.base.path(row.key)))
@@ -214,7 +212,7 @@ class Collection:
         for key, (layout, then, stamp) in files.items():
             sources = (Path(path) for path in (Base(self.folder.root).path(key), then))
             if path := next(filter(Path.is_file, sources), None):
-                results = ResultsFile(path, FORMATS[layout]())
+                results = ResultsFile(path, FORMATS[layout](), [self.catalog])
                 if (now := results.stamp()) != stamp:
                     with suppress(ParascribeError):  # continuing that file will report it
                         results.peek()

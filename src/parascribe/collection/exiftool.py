@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from parascribe.collection.embedded import SUBJECT, read_embedded
-from parascribe.collection.fields import KEYWORDS, TEXTS
+from parascribe.collection.fields import KEYWORDS, OFFERED, TEXTS
 from parascribe.collection.identity import picture_id, stamp_of
 from parascribe.collection.xmp import NAMESPACES, Packet
 from parascribe.core.errors import ParascribeError, UsageError
@@ -74,6 +74,6 @@ def embed(path: Path, packet: Packet, picture: str, stamp: str) -> None:
 def _assignments(packet: Packet) -> Iterator[str]:
     for key in sorted(packet.changed):
         tag = f"-XMP-{_GROUPS[key.namespace]}:{key.name}" + "-x-default" * (key in TEXTS.values())
-        values = packet.items(key) if key in (SUBJECT, KEYWORDS) else [packet.text(key)]
+        values = packet.items(key) if key in (SUBJECT, KEYWORDS, OFFERED) else [packet.text(key)]
         for value in values or [""]:
             yield f"{tag}=" + re.sub(r"[^ -~]|[&<>]", lambda found: f"&#{ord(found[0])};", value)

@@ -1,13 +1,16 @@
 """The XMP fields that hold a picture's text, and the marks that say who wrote each.
 
     parascribe:PictureHash     the picture that a model's text is about
+    parascribe:PerceptualHash  the same, for when it has been retouched and the catalog is lost
     parascribe:TextAuthor      who wrote the description: a model and its version, or "person"
     parascribe:DraftAuthor     the model behind any field or keyword that a model wrote
     parascribe:DraftKeywords   the keywords that the model offered
     parascribe:WrittenFields   field=kind:hash for each text that parascribe put there
     parascribe:CarriedFields   hashes of what was carried over from the picture
+    parascribe:Keywords        dc:subject again, for Immich
 
-No other standard has these names: Immich ignores namespaces, and would show a Model as the camera.
+Immich ignores namespaces. So it takes Keywords for tags where a picture has no hierarchy of them,
+which a list in a standard field would hide; and no other of these names may be a standard's.
 A field whose hash does not match its mark, or that has none, is a person's own.
 """
 
@@ -25,12 +28,14 @@ TEXTS = {
     "extended": Property.of("Iptc4xmpCore:ExtDescrAccessibility"),
     "exif": Property.of("tiff:ImageDescription"),
 }
-PICTURE, AUTHOR, MODEL, KEYWORDS, WRITTEN, CARRIED = (
-    Property.of(f"parascribe:{name}")
-    for name in (
-        "PictureHash TextAuthor DraftAuthor DraftKeywords WrittenFields CarriedFields"
-    ).split()
-)
+PICTURE = Property.of("parascribe:PictureHash")
+PHASH = Property.of("parascribe:PerceptualHash")
+AUTHOR = Property.of("parascribe:TextAuthor")
+MODEL = Property.of("parascribe:DraftAuthor")
+OFFERED = Property.of("parascribe:DraftKeywords")
+WRITTEN = Property.of("parascribe:WrittenFields")
+CARRIED = Property.of("parascribe:CarriedFields")
+KEYWORDS = Property.of("parascribe:Keywords")
 # A sidecar's orientation would turn the picture, and the extension is part of a JPEG alone.
 _NOT_CARRIED = {*map(Property.of, ["tiff:Orientation", "xmpNote:HasExtendedXMP"]), SUBJECT}
 _MODELS, _COPY, _PART = "model", "copy", "part"  # the last is cut from a person's paragraph
@@ -58,6 +63,7 @@ class Desired:
     superseded: Collection[str] = ()  # ids of texts that a person has since rewritten
     replaces: Collection[str] = ()  # ids of texts that a person is rewriting now
     renew: bool = False
+    phash: str = ""
 
 
 def read_fields(packet: Packet, picture: str) -> list[Reading]:
@@ -65,7 +71,7 @@ def read_fields(packet: Packet, picture: str) -> list[Reading]:
     marks, kinds = _marks(packet), _kinds(packet)
     texts = {name: _text(packet, name) for name in TEXTS}
     own = {name: text for name, text in texts.items() if kinds[name] in (None, _COPY)}
-    subject, offered = packet.items(SUBJECT), packet.items(KEYWORDS)
+    subject, offered = packet.items(SUBJECT), packet.items(OFFERED)
     is_about_it = not picture or packet.text(PICTURE) == picture
     dropped = without(offered, subject) if is_about_it else []
     words = Words(
@@ -73,11 +79,7 @@ def read_fields(packet: Packet, picture: str) -> list[Reading]:
     )
     corrects = marks.get("description", "").startswith(_MODELS) or _PART in kinds.values()
     first = Reading(words, not corrects, kinds["description"] == _COPY or is_from_0_2(packet))
-    drafted = [texts[name] for name in ("alt", "extended") if kinds[name] == _MODELS]
-    paragraph = texts["description"] if kinds["description"] == _MODELS else " ".join(drafted)
-    if paragraph and is_about_it:
-        keywords, model = tuple(offered), packet.text(MODEL)
-        first.draft = Description("", sentences_of(paragraph), None, keywords, "", model)
+    first.draft = draft_in(packet) if is_about_it else None
     readings = [first]
     if texts["exif"] and not kinds["exif"]:
         readings.append(Reading(Words(texts["exif"]), is_caption=True))
@@ -85,6 +87,16 @@ def read_fields(packet: Packet, picture: str) -> list[Reading]:
         whole = rest if rest.startswith(texts["alt"]) else f"{texts['alt']} {rest}"
         readings.append(Reading(Words(whole), is_copy=True))
     return readings
+
+
+def draft_in(packet: Packet) -> Description | None:
+    """The model's text, as far as nobody has changed it."""
+    texts = {name: _text(packet, name) for name, kind in _kinds(packet).items() if kind == _MODELS}
+    parts = (texts[name] for name in ("alt", "extended") if name in texts)
+    if not (paragraph := texts.get("description") or " ".join(parts)):
+        return None
+    keywords, model = tuple(packet.items(OFFERED)), packet.text(MODEL)
+    return Description("", sentences_of(paragraph), None, keywords, "", model)
 
 
 def is_from_0_2(packet: Packet) -> bool:
@@ -97,7 +109,7 @@ def fill(packet: Packet, desired: Desired, masks_exif: bool = False) -> None:
     """`masks_exif` repeats the description where Immich would otherwise show the camera's."""
     marks, kinds = _marks(packet), _kinds(packet)
     is_stale = packet.text(PICTURE) != desired.picture
-    has_draft = _MODELS in kinds.values() or bool(packet.items(KEYWORDS))
+    has_draft = _MODELS in kinds.values() or bool(packet.items(OFFERED))
     takes_draft = is_stale or not has_draft or (desired.renew and desired.draft is not None)
     for name, (kind, text) in _texts(desired).items():
         held, text = _text(packet, name), writable(text)
@@ -114,9 +126,10 @@ def fill(packet: Packet, desired: Desired, masks_exif: bool = False) -> None:
         marks[name] = f"{kind}:{text_id(text)}" if text else ""
     _fill_keywords(packet, desired, takes_draft)
     marks = {name: marks[name] for name in TEXTS if marks.get(name)}
-    if packet.changed or marks != _marks(packet):
+    if packet.changed or marks != _marks(packet) or (marks and is_stale):
         packet.set_value(WRITTEN, " ".join(f"{name}={mark}" for name, mark in marks.items()))
         packet.set_value(PICTURE, desired.picture)
+        packet.set_value(PHASH, desired.phash)
         if takes_draft:
             packet.set_value(MODEL, desired.draft.author if desired.draft else "")
         is_draft = _kinds(packet)["description"] == _MODELS
@@ -170,7 +183,7 @@ def _texts(desired: Desired) -> dict[str, tuple[str, str]]:
 
 
 def _fill_keywords(packet: Packet, desired: Desired, takes_draft: bool) -> None:
-    subject, offered, carried = packet.items(SUBJECT), packet.items(KEYWORDS), _carried(packet)
+    subject, offered, carried = packet.items(SUBJECT), packet.items(OFFERED), _carried(packet)
     drafted = without(offered, without(offered, subject))
     subject = without(subject, offered)
     for keyword in without(desired.words.keywords, subject):
@@ -182,7 +195,8 @@ def _fill_keywords(packet: Packet, desired: Desired, takes_draft: bool) -> None:
     keywords = without(distinct([*subject, *drafted]), desired.words.dropped)
     if set(keywords) != set(packet.items(SUBJECT)):
         packet.set_items(SUBJECT, keywords)
-    packet.set_items(KEYWORDS, without(offered, subject))
+    packet.set_items(KEYWORDS, packet.items(SUBJECT))
+    packet.set_items(OFFERED, without(offered, subject))
     _note_carried(packet, carried)
 
 
@@ -212,10 +226,10 @@ def _note_carried(packet: Packet, carried: dict[str, str]) -> None:
 
 def _kinds(packet: Packet) -> dict[str, str | None]:
     """For each field what parascribe put there, or None if it is not as parascribe left it."""
-    marks = {name: mark.partition(":") for name, mark in _marks(packet).items()}
-    return {
-        name: marks[name][0]
-        if name in marks and marks[name][2] == text_id(packet.text(key))
-        else None
-        for name, key in TEXTS.items()
-    }
+    marks, kinds = _marks(packet), dict[str, str | None]()
+    # digiKam repeats the description in the EXIF field.
+    marks.setdefault("exif", marks.get("description", ""))
+    for name, key in TEXTS.items():
+        kind, _, id = marks.get(name, "").partition(":")
+        kinds[name] = kind if id == text_id(packet.text(key)) else None
+    return kinds

@@ -87,7 +87,7 @@ class Format:
             sentences = sentences_of(paragraph)
         keywords = fields.get("keywords") or []
         if not isinstance(keywords, list):
-            keywords = re.split("[;,]", str(keywords))
+            keywords = str(keywords).split(";")
         return Edited(
             str(fields.get("image") or ""),
             sentences,

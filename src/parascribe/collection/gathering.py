@@ -4,18 +4,19 @@ They are read in this order: a .txt, an XMP sidecar, and the file's own XMP, IPT
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 
 from parascribe.collection.catalog import Catalog, Facts, Record
 from parascribe.collection.dates import day_taken
 from parascribe.collection.embedded import Embedded, read_embedded
-from parascribe.collection.fields import Reading, is_from_0_2, read_fields
+from parascribe.collection.fields import Reading, draft_in, is_from_0_2, read_fields
 from parascribe.collection.folder import Folder, parked_name
 from parascribe.collection.phash import phash
 from parascribe.collection.precedence import take_readings
 from parascribe.collection.sidecars import Sidecar, is_describable, split
-from parascribe.collection.texts import Words, combined
+from parascribe.collection.texts import PERSON, Words, combined, text_id
 from parascribe.core.description import Description, Sentence
 from parascribe.core.errors import ParascribeError, some_of
 from parascribe.core.files import digest
@@ -173,7 +174,7 @@ def _readings(
         elif sidecar.paragraph and not is_earlier_draft(catalog, facts, sidecar.state.text):
             yield Reading(Words(sidecar.paragraph), is_copy=sidecar.state.text in facts.copied)
     for embedded in sources.files.values():
-        own = read_inside(embedded, record.picture)
+        own = read_inside(catalog, record, facts, embedded)
         yield from own
         caption = next((r.words.paragraph for r in own if r.words.paragraph), "")
         for path, sidecar in sources.sidecars.items():
@@ -192,10 +193,29 @@ def is_earlier_draft(catalog: Catalog, facts: Facts, id: str) -> bool:
     return any(catalog.draft(picture, id) for picture in facts.earlier)
 
 
-def read_inside(embedded: Embedded, picture: str) -> list[Reading]:
-    try:
-        readings = read_fields(embedded.packet(), picture) if embedded.xmp else []
-    except ParascribeError:  # writing any XMP for it will report that
-        readings = []
-    captions = [Reading(Words(caption), is_caption=True) for caption in embedded.captions]
-    return [*readings, *captions, Reading(Words(keywords=embedded.keywords))]
+def read_inside(catalog: Catalog, record: Record, facts: Facts, file: Embedded) -> list[Reading]:
+    """Photo managers copy a description and its keywords to IPTC and EXIF, a draft's too."""
+    xmp, marked = list[Reading](), None
+    if file.xmp:
+        with suppress(ParascribeError):  # writing any XMP for it will report that
+            xmp, marked = read_fields(packet := file.packet(), record.picture), draft_in(packet)
+    older = [Reading(Words(caption), is_caption=True) for caption in file.captions]
+    older.append(Reading(Words(keywords=file.keywords)))
+    if suspects := [r for r in (older if marked else xmp + older) if r.words and not r.is_copy]:
+        texts = (t for p in (record.picture, *facts.earlier) for t in catalog.history(p))
+        drafts = [text for text in (marked, *texts) if text and text.author != PERSON]
+        paragraphs = {text_id(reading.words.paragraph) for reading in suspects} - {text_id("")}
+        if marked or any(text_id(draft.paragraph) in paragraphs for draft in drafts):
+            _strip_drafts(suspects, drafts, facts.seen)
+    return xmp + older
+
+
+def _strip_drafts(readings: list[Reading], drafts: list[Description], seen: list[str]) -> None:
+    texts = (
+        text for draft in drafts for text in (draft.paragraph, draft.alt_text, *draft.keywords)
+    )
+    ids = set(map(text_id, texts)) - set(seen)
+    for words in (reading.words for reading in readings):
+        words.paragraph *= text_id(words.paragraph) not in ids
+        words.alt_text *= text_id(words.alt_text) not in ids
+        words.keywords = [keyword for keyword in words.keywords if text_id(keyword) not in ids]

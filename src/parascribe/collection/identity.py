@@ -15,6 +15,7 @@ from parascribe.core.files import file_digest
 from parascribe.data.folders import RAW_SUFFIXES, suffix_of
 from parascribe.data.pictures import opened
 
+NO_STAMP = "/0/0/0"  # of a picture that is known only from its sidecar
 _PNG_PIXELS = {b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"fdAT"}
 _WEBP_PIXELS = {b"VP8 ", b"VP8L", b"ALPH", b"ANMF"}
 _TIFF_SHAPE = (256, 257, 258, 262, 320)  # width, height, depth, colour model, palette

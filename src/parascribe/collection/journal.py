@@ -12,6 +12,7 @@ from typing import BinaryIO
 from parascribe.collection.texts import Words
 
 FORMAT_VERSION = 3
+OUTDATED = "outdated"  # the edition of a row that must be filled again from the catalog
 
 
 def decoded(entry: bytes) -> str:

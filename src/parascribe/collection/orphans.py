@@ -4,11 +4,14 @@ A scan only notes whose each one is, as a claim. A run that writes sidecars then
 """
 
 import os
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 
-from parascribe.collection.catalog import Record, SidecarState
+from parascribe.collection.catalog import PRUNED, Facts, Record, SidecarState
+from parascribe.collection.fields import PHASH, PICTURE
 from parascribe.collection.folder import Folder, parked_name
+from parascribe.collection.identity import NO_STAMP, picture_id
+from parascribe.collection.phash import are_alike, phash
 from parascribe.collection.sidecars import PARKED, Sidecar, split, suffix_of_sidecar
 from parascribe.core.errors import ParascribeError
 from parascribe.core.files import changing
@@ -63,6 +66,37 @@ def claim_sidecars(
                 )
             ):
                 folder.claim(path, before, state.text)
+
+
+def claim_by_marks(folder: Folder, new: Sequence[Record]) -> None:
+    """For files that the catalog has never met, an XMP sidecar's marks say whose it is."""
+    settled, foreign = set(), []
+    for record in new:
+        listing, parent, name = folder.locate(record.path)
+        for path in (parent + sidecar for sidecar in listing.sidecars(name)):
+            with suppress(ParascribeError, OSError):  # reading its picture's words will report it
+                is_xmp = suffix_of_sidecar(path) == ".xmp" and path not in folder.claims
+                content = folder.file(path).read_bytes() if is_xmp and folder.status(path) else b""
+                if PHASH.name.encode() in content:  # parsing them all would be slow
+                    picture = record.picture or picture_id(folder.absolute(record.path))
+                    if picture.encode() in content:
+                        settled.add(record.id)
+                    else:
+                        foreign.append((record, path, Sidecar.read(folder.file(path))))
+    waiting = {record.id for record in new} - settled
+    for record, path, sidecar in foreign:
+        assert sidecar.packet
+        picture, then = sidecar.packet.text(PICTURE), sidecar.packet.text(PHASH)
+        owners = folder.catalog.of_picture(picture)
+        if any(owner.id not in waiting and owner.stamp != NO_STAMP for owner in owners):
+            continue  # that picture has a sidecar, or is known: a person put this one here
+        if not (now := phash(folder.absolute(record.path))) or are_alike(then, now):
+            continue
+        if not owners:
+            owners = [folder.catalog.add(record.path, NO_STAMP, 0, picture, Facts(look=then))]
+            owners[0].absence = PRUNED
+            folder.catalog.put(owners[0])
+        folder.claim(path, owners[0], sidecar.state.text)
 
 
 def _sidecars(folder: Folder, picture: str) -> Iterator[tuple[str, SidecarState]]:

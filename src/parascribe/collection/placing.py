@@ -55,7 +55,7 @@ class TextWriter:
         """`renew` replaces a model's text, and `replaces` are the ids of a person's to replace."""
         record, facts = self.record, self.facts
         draft = self.folder.catalog.draft(record.picture, record.draft)
-        inside = read_inside(self.sources.files[record.path], record.picture)
+        inside = read_inside(self.folder.catalog, record, facts, self.sources.files[record.path])
         captions = (reading.words.paragraph for reading in inside if not reading.is_copy)
         caption = next((c for c in captions if c and text_id(c) not in facts.superseded), "")
         desired = Desired(
@@ -67,6 +67,7 @@ class TextWriter:
             facts.superseded,
             replaces,
             renew,
+            facts.look,
         )
         if targets.sidecar == "txt" or replaces:
             self._write_txt(desired, create=targets.sidecar == "txt")
@@ -161,7 +162,7 @@ class TextWriter:
         if embedded.format not in exiftool.FORMATS:
             return False
         packet = embedded.packet()
-        fill(packet, replace(desired, replaces=()))
+        fill(packet, replace(desired, replaces=(), phash=""))
         if packet.changed:
             exiftool.embed(self.folder.file(record.path), packet, record.picture, record.stamp)
             self.has_written = self.has_embedded = True

@@ -6,12 +6,13 @@ other than a torn ending, is a person's edit.
 
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from shutil import copymode
 from typing import NoReturn
 
+from parascribe.collection.catalog import Catalog
 from parascribe.collection.formats import Fields, Format
 from parascribe.collection.identity import stamp_of
 from parascribe.collection.journal import (
@@ -24,9 +25,10 @@ from parascribe.collection.journal import (
     read_records,
 )
 from parascribe.collection.paths import Base, absolute
-from parascribe.collection.texts import PERSON, Edited, Words, text_id, without
+from parascribe.collection.row_edits import note_edit
+from parascribe.collection.texts import Edited, Words
 from parascribe.core import migrations
-from parascribe.core.description import paragraph_of
+from parascribe.core.description import Description
 from parascribe.core.errors import ParascribeError, reason
 from parascribe.core.files import check_version, locked, read_text, reading
 from parascribe.core.progress import log
@@ -39,8 +41,8 @@ class Unreadable(ParascribeError):
 
 
 class ResultsFile:
-    def __init__(self, path: Path, layout: Format) -> None:
-        self.path, self.layout = path, layout
+    def __init__(self, path: Path, layout: Format, catalogs: Sequence[Catalog] = ()) -> None:
+        self.path, self.layout, self.catalogs = path, layout, catalogs
         self.base = Base(path.parent)
         self.journal = path.with_name(f".{path.name}.parascribe")
         self.rows: list[Row] = []
@@ -96,6 +98,9 @@ class ResultsFile:
 
     def text(self, row: Row) -> Edited:
         return self.layout.description(self.fields(row))
+
+    def history(self, picture: str) -> list[Description]:
+        return [text for catalog in self.catalogs for text in catalog.history(picture)]
 
     def is_plain(self, row: Row) -> bool:
         """Whether it holds nothing but what parascribe wrote."""
@@ -312,11 +317,9 @@ class ResultsFile:
 
     def _read_edits(self) -> None:
         """Make the rows anew from the file, and note how each differs from the journal's."""
-        known: dict[object, list[tuple[Row, Edited]]] = {}
+        known: dict[object, list[tuple[Row, Fields]]] = {}
         for row in reversed(self.rows):
-            fields = self.fields(row)
-            same = known.setdefault(_label(fields), [])
-            same.append((row, self.layout.description(fields)))
+            known.setdefault(_label(fields := self.fields(row)), []).append((row, fields))
         try:
             entries = self.layout.parse(read_text(self.path), {row.image for row in self.rows})
         except (ValueError, RecursionError) as error:
@@ -325,17 +328,20 @@ class ResultsFile:
             self._refuse("exists, and is not one that describe can continue")
         self.rows, self.is_changed = [], True
         self._is_old = self._is_old or not known
+        self.layout.widen()
         for fields in entries:
-            now = self.layout.description(fields)
             if same := known.get(_label(fields), []):
-                row, then = same.pop()
-                fields["image"] = row.image
+                row, stored = same.pop()
+                then = self.layout.description(stored)
+                # A column that was deleted says nothing about what it held.
+                deleted = (stored.keys() - fields.keys()) & self.layout.fields(then).keys()
+                fields |= {name: stored[name] for name in sorted(deleted)} | {"image": row.image}
+                if (now := self.layout.description(fields)) != then:
+                    note_edit(row, then, now, self.history(row.picture))
             else:
-                row, then = Row(now.image, self.base.key(absolute(now.image))), None
-            if edit := _difference(then, now):
-                row.edit, row.revision = edit, row.revision + 1
-                row.pinned = (row.pinned or Words()).updated(edit)
-                row.author = PERSON if edit.paragraph else row.author
+                now = self.layout.description(fields)
+                row = Row(now.image, self.base.key(absolute(now.image)))
+                note_edit(row, None, now, [])
             row.entry = self.layout.render(fields)
             self.rows.append(row)
 
@@ -346,23 +352,6 @@ class ResultsFile:
 def _label(fields: Fields) -> tuple[str, str]:
     """What tells an entry from the others, whatever line endings its file was saved with."""
     return "\n".join(str(fields.get("image")).splitlines()), str(fields.get("image_id"))
-
-
-def _difference(then: Edited | None, now: Edited) -> Words:
-    def changed(old: str, new: str) -> str:
-        return new if text_id(old) != text_id(new) else ""
-
-    if then is None:
-        return Words(now.paragraph)
-    paragraph = changed(then.words.paragraph, now.words.paragraph)
-    if not paragraph and now.words.paragraph:
-        paragraph = changed(paragraph_of(then.sentences), paragraph_of(now.sentences))
-    return Words(
-        paragraph,
-        changed(then.words.alt_text, now.words.alt_text),
-        without(now.keywords, then.keywords),
-        without(then.keywords, now.keywords),
-    )
 
 
 def _extend(path: Path, content: bytes, durable: bool = False) -> None:

@@ -6,14 +6,13 @@ from dataclasses import dataclass, replace
 
 from parascribe.captioners.base import Case
 from parascribe.collection.catalog import Record
-from parascribe.collection.journal import Row
+from parascribe.collection.journal import OUTDATED, Row
 from parascribe.collection.paths import absolute, pair_up
 from parascribe.collection.results_file import ResultsFile
+from parascribe.collection.row_edits import unexplained
 from parascribe.collection.survey import Found, Survey
 from parascribe.collection.texts import PERSON, Words, combined, text_id
 from parascribe.core.description import Description
-
-_OUTDATED = "outdated"  # the edition of a row whose picture has been retouched
 
 
 @dataclass(slots=True, eq=False)
@@ -97,18 +96,14 @@ class Rows:
     def _recognise(self, row: Row, item: Item | None) -> None:
         """A row that the journal does not know may still hold a draft, which tells its picture."""
         assert row.edit is not None
-        catalogs = (collection.catalog for collection in self.survey.collections.values())
-        pictures = [p for catalog in catalogs for p in catalog.drafted(text_id(row.edit.paragraph))]
+        id = text_id(row.edit.paragraph) if row.edit.paragraph else ""
+        pictures = [picture for catalog in self.file.catalogs for picture in catalog.drafted(id)]
+        row.picture = item.picture if item else ""
         if pictures:
-            row.picture = item.picture if item and item.picture in pictures else pictures[0]
-            row.author, row.edit, row.pinned, row.revision = (
-                self.file.text(row).author,
-                None,
-                None,
-                0,
-            )
-        elif item:
-            row.picture = item.picture
+            row.picture = row.picture if row.picture in pictures else pictures[0]
+            row.author, row.edit.paragraph = self.file.text(row).author, ""
+        row.edit = row.pinned = unexplained(row.edit, self.file.history(row.picture)) or None
+        row.revision *= bool(row.edit)
 
     def _match_retouched(self, rows: Sequence[Row], items: Sequence[Item]) -> None:
         taken = {item.row for item in items}
@@ -118,7 +113,7 @@ class Rows:
                 earlier = item.found.collection.catalog.facts(item.record).earlier
                 if picture := next((picture for picture in earlier if picture in left), None):
                     item.row = left.pop(picture)
-                    item.row.edition, self.file.is_changed = _OUTDATED, True
+                    item.row.edition, self.file.is_changed = OUTDATED, True
 
     def _match_by_name(self, rows: Sequence[Row], items: Sequence[Item]) -> None:
         """For rows of earlier releases: as they were typed, or if their whole folder has moved."""
@@ -142,7 +137,7 @@ class Rows:
         assert row and record and collection
         was_known, row.picture = bool(row.picture), record.picture
         self.file.has_learnt |= not was_known
-        if not record.draft and row.author != PERSON and row.edition != _OUTDATED:
+        if not record.draft and row.author != PERSON and row.edition != OUTDATED:
             text = self.file.text(row)
             draft = Description("", text.sentences, None, text.keywords, text.text, row.author)
             (collection.recover_draft if was_known else collection.add_draft)(record, draft)

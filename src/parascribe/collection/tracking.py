@@ -13,7 +13,7 @@ from parascribe.collection.catalog import MISSING, PRESENT, Catalog, Facts, Reco
 from parascribe.collection.embedded import read_embedded
 from parascribe.collection.folder import Folder, catalog_in
 from parascribe.collection.identity import inode_of, picture_id, size_in, stamp_of
-from parascribe.collection.orphans import claim_sidecars
+from parascribe.collection.orphans import claim_by_marks, claim_sidecars
 from parascribe.collection.paths import last_part, pair_up
 from parascribe.collection.phash import are_alike, phash
 from parascribe.collection.sidecars import split
@@ -67,6 +67,7 @@ class Tracker:
                     record.absence = MISSING
                     self.catalog.put(record)
             claim_sidecars(self.folder, self._disturbed, self.found)
+            claim_by_marks(self.folder, [self.found[path] for path in pictures])
             self.catalog.query("DELETE FROM hashed")
 
     def _unknown(self) -> list[str]:
