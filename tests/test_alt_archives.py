@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import docx
@@ -14,6 +15,8 @@ import pytest
 from alt_toys import BLUE, GREEN, RED, StandIn, changed, encoded, fill, pack, parts, photo, spacer
 from lxml import etree
 from PIL import Image
+from pptx.chart.data import CategoryChartData
+from pptx.enum.chart import XL_CHART_TYPE
 
 from parascribe import Sentence
 from parascribe.documents.alt import Documents
@@ -137,6 +140,37 @@ def test_powerpoint():
     ]
     assert changed(before, "d.pptx") == {"ppt/slides/slide1.xml", "ppt/slides/slide2.xml"}
     assert pptx.Presentation("d.pptx").slides[1].shapes[1]._element[0][0].get("descr") == BLUE
+
+
+def slide_with_a_chart():
+    deck, data = pptx.Presentation(), CategoryChartData()
+    data.categories = ["May"]
+    data.add_series("Eggs", [3])
+    shapes = deck.slides.add_slide(deck.slide_layouts[6]).shapes
+    shapes.add_chart(XL_CHART_TYPE.PIE, 0, 0, 9, 9, data)
+    shapes.add_table(1, 1, 0, 0, 9, 9)
+    deck.save("d.pptx")
+    return "d.pptx"
+
+
+def word_with_smartart():
+    data = '<a:graphicData uri="http://schemas.openxmlformats.org/drawingml/2006/diagram"/>'
+    return word_with(lambda body: re.sub(r"(?s)<a:graphicData.*</a:graphicData>", data, body))
+
+
+@pytest.mark.parametrize("edit", [{"alt_text": "Eggs by month"}, {"decorative": True}])
+@pytest.mark.parametrize(
+    ("make", "kind", "holder"),
+    [(slide_with_a_chart, "chart", "p:cNvPr"), (word_with_smartart, "SmartArt", "wp:docPr")],
+)
+def test_charts_and_smartart_are_for_a_person(make, kind, holder, edit):
+    (found,) = fill(path := make())
+    assert (found.image, found.status) == (kind, "review")
+    before, documents = parts(path), Documents(path)
+    assert documents.apply([replace(found, **edit)]).written and not documents.missing()
+    (part,) = changed(before, path)
+    written = ' descr="Eggs by month"' if "alt_text" in edit else "><a:extLst"
+    assert re.search(f"<{holder} [^<>]*{written}", parts(path)[part].decode())
 
 
 def book(**more):

@@ -81,6 +81,9 @@ def proposal(source, model=None):
             f'<base href="x/"><img src="../a.png"«|{ALT}»>',
             f"<a href=/><img src=a.png«|{ALT}»> Visit the farm</a>",
             '<img src=gap.png width=40«| alt=""»>',
+            f'<p role=img style="top:0; background: red url(\'a.png\')"«| aria-label="{RED}"»>',
+            '<i aria-hidden«|="true"» style="background-image:url(gap.png)" role="img"></i>',
+            f'<html lang=de><p lang=en-GB><img src=a.png«|{ALT}»>',
         ]],
         *[("p.md", case) for case in [
             f"# Title\r\n\r\n> - ![«|{RED}»](a.png 'Title')  \r\n",
@@ -114,6 +117,11 @@ def test_only_the_alt_text_changes(site, name, case):
         ("p.html", '<img src=a.png alt="Our barn"><img src=a.png alt=""><img src=a.png alt>'),
         ("p.html", "<img src=a.png role=presentation><img src=a.png alt=image role=NONE>"),
         ("p.html", '<p aria-hidden="true"><img src=a.png></p><img src=a.png aria-label="Barn">'),
+        (
+            "p.html",
+            "<svg role=img><title>Barn</title></svg><svg role=img aria-hidden=true /><svg/>",
+        ),
+        ("p.html", "<p role=img aria-label=Barn><p role=img :aria-label=x><p>Write role=img."),
         ("p.html", "<!-- <img src=a.png> --><script>'<img src=a.png>'</script><input name=q>"),
         ("p.html", "<textarea><img src=a.png></textarea><pre><code><img src=a.png></code></pre>"),
         ("p.html", '<p title="<img src=a.png>">{{ "<img src=a.png>" }}{# <img src=a.png> #}'),
@@ -218,6 +226,8 @@ def test_a_caption_is_not_repeated(site):
         ("<img src=/%2e%2e/secret.png>", "outside"),
         ("<img src=link.png>", "outside"),
         ("<img src=file:///secret.png>", "outside"),
+        ('<svg role="img"><circle r="9"/></svg>', "say what it shows"),
+        ("<html lang=de-CH><img src=a.png>", f"translate: {RED}"),
         ("<img src=none.png>", "not found"),
         ("<img src=a%00.png>", "cannot be read"),
         ("<img src=p.html>", "not an SVG"),
@@ -334,6 +344,26 @@ def test_an_edited_list_is_applied(site, run, model, delimiter):
             '<img src=new.png>\n<img src=a.png alt="=The barn"><img src=a.png alt="">'
             '<img src=gap.png alt="A dot"><img src=g.png alt="Mine">'
         )
+
+
+def test_a_model_may_write_in_the_pages_language(site):
+    german = StandIn([Sentence("Eine Scheune an einem Feld.")])
+    assert proposal("<html lang=de><img src=a.png>", german).status == "described"
+
+
+def test_what_was_written_is_corrected_through_its_list(site, run, model):
+    Path("p.html").write_text("<img src=a.png><img src=g.png><svg role=img><g/></svg>")
+    Path("q.md").write_text("![](a.png)")
+    run("alt", ".", "--write", "-o", "list.jsonl")
+    Path("p.html").write_text(Path("p.html").read_text().replace(GREEN, "Mine"))
+    rows = map(json.loads, Path("list.jsonl").read_text().splitlines())
+    edited = (json.dumps(row | {"alt_text": f"Farm {n}"}) for n, row in enumerate(rows))
+    Path("list.jsonl").write_text("\n".join(edited))
+    assert "3 written" in run("alt", ".", "--apply", "list.jsonl").err
+    assert Path("p.html").read_text() + Path("q.md").read_text() == (
+        '<img src=a.png alt="Farm 0"><img src=g.png alt="Mine">'
+        '<svg role=img aria-label="Farm 2"><g/></svg>![Farm 3](a.png)'
+    )
 
 
 def test_a_list_of_version_1_applies_only_where_it_fits(site, run):

@@ -61,6 +61,7 @@ def _kind_and_number(column: str) -> tuple[str, int]:
     return (numbered[1], int(numbered[2])) if numbered else (column, -1)
 
 
+@lru_cache(maxsize=1024)
 def column_name(header: str) -> str:
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header.strip())
     return re.sub(r"[\s_-]+", "_", spaced).lower()

@@ -180,7 +180,8 @@ def _fill(slots: Mapping[str, Slot], proposal: Proposal) -> bool:
     where, text = f"{proposal.file}, {proposal.place}", one_line(proposal.alt_text)
     if (slot := slots.get(proposal.id)) is None:
         raise ParascribeError(f"{where}: {proposal.image or 'the picture'} is no longer there")
-    if not slot.is_missing:
+    corrects = bool(slot.text) and slot.text == proposal.proposed != text
+    if not slot.is_missing and not corrects:
         if slot.text != text:
             log.warning("%s: has been given other alt text, which is kept", where)
         return False

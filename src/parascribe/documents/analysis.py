@@ -39,7 +39,7 @@ class Analyser:
             if (analysis := self._analyses[key]).kind in _WORTH_DESCRIBING:
                 return analysis
             analyses.append(analysis)
-        nothing = Analysis(problem="it has no picture of its own to look at")
+        nothing = Analysis(problem="it has no picture file to look at: say what it shows")
         return min(analyses, key=lambda a: (not a.problem, a.kind == "spacer"), default=nothing)
 
     def _analyse(self, content: bytes, crop: Crop | None) -> Analysis:

@@ -26,6 +26,7 @@ class Context:
     link_text: str | None = None  # what else names the link or button that it is in, if any
     crop: Crop | None = None
     known_text: str = ""  # by a person, but in a field that screen readers pass over
+    language: str = ""  # as a page declares it: "de-CH"
 
 
 class Slot(ABC):

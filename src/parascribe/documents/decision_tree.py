@@ -21,6 +21,9 @@ _BEARS_TEXT = re.compile(
     r"(?:\S+ ){0,4}?(?:sign|poster|banner|logo|label|plaque|notice|text|lettering|word|title)s?\b",
     re.IGNORECASE,
 )
+# A screen reader speaks alt text in the page's voice. A user's own model may well write in that.
+_FOREIGN = re.compile(r"(?!eng?\b|und|mul|zxx)[a-z]{2,3}\b", re.IGNORECASE)
+_ENGLISH = re.compile(r"^An? |\b(?:[Tt]he|with|and|This)\b")
 _NUMBERING = re.compile(r"^\W*(?:fig(?:ure)?|illustration|photo|image|plate)\W*\d[\d.-]*")
 
 
@@ -61,7 +64,9 @@ def decide(
         return review(doubt)
     elif any(_repeats(text, caption) for caption in context.captions):
         return decorative("the text beside it says the same")
-    return replace(found, status=status, alt_text=text, reason="")
+    elif status == "described" and _FOREIGN.match(context.language) and _ENGLISH.search(text):
+        return review(f'the page\'s language is "{context.language}"; translate: {text}')
+    return replace(found, status=status, alt_text=text, reason="", proposed=text)
 
 
 def _wording(analysis: Analysis) -> tuple[Status, str, str]:

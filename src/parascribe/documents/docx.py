@@ -16,6 +16,8 @@ from parascribe.documents.office import (
 )
 from parascribe.documents.package import Element
 
+_SHAPES = ("{*}pic", "{*}wsp", "{*}shape", "{*}graphicData", "{*}graphicFrame")
+
 
 class VmlPicture(Picture):
     """In a document that began as a .doc, or in compatibility mode."""
@@ -38,7 +40,7 @@ class WordDocument(OfficeDocument):
         paragraphs = filter(is_shown, part.root.iter("{*}p"))
         numbers = {paragraph: number for number, paragraph in enumerate(paragraphs, 1)}
         fills = dict(picture_fills(part.root))
-        for shape in filter(is_shown, part.root.iter("{*}pic", "{*}wsp", "{*}shape")):
+        for shape in filter(is_shown, part.root.iter(*_SHAPES)):
             number = numbers.get(next(shape.iterancestors("{*}p"), shape), 0)
             place = f"{title}, paragraph {number}".removeprefix(", ")
             around = partial(_surroundings, shape)

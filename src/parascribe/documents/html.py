@@ -29,12 +29,19 @@ Edit = tuple[int, int, str]  # the start and end of a span, and what replaces it
 
 _MOST_ATTRIBUTES = 200  # or each of many unclosed tags would be read to the end of the page
 _START = re.compile(r"<(?:img|input|area)(?=[\s/>])", re.IGNORECASE | re.ASCII)
+_ROLE = re.compile(r"""role\s*+=\s*+["']?img\b""")
+_NAME = re.compile(r"<[a-zA-Z][\w:-]*+")
 _ATTRIBUTE = r"""([^\s/><][^\s/>=<]*+)(?:\s*+=\s*+("[^"]*+"|'[^']*+'|[^\s><]*+))?+"""
 ATTRIBUTE = re.compile(rf"[\s/]*+{_ATTRIBUTE}", re.ASCII)
 _QUOTED_ATTRIBUTE = re.compile(rf"(?:\n[ \t>]*+|[\s/])*+{_ATTRIBUTE}", re.ASCII)  # after "> "
-_BOUND = re.compile(r"[:\[.]alt\]?$|^(?:v-bind|x-bind|ng-attr-alt|th:attr)$|[{\ue002\ue003]")
+_BOUND = re.compile(
+    r"[:\[.](?:alt|aria-label(?:ledby)?)\]?$|^(?:v-bind|x-bind|ng-attr-alt|th:attr)$|[{\ue002\ue003]"
+)
+_MARKS = re.compile(rf' {MARK}="\d+"')
 _CHARSET = re.compile(rb"""(?:<meta[^>]+charset|<\?xml[^>]+encoding)\s*=\s*["']?([\w-]+)""", re.I)
 _TEMPLATE_ELEMENT = re.compile("<(/?)template")  # the parser keeps its content out of the tree
+_PICTURES = 'img, area[href], input[type="image" i], [role="img"]'
+_LABELS = ("aria-label", "aria-labelledby")
 _LEFT_ALONE = f"pre [{MARK}], code [{MARK}]"
 _HIDDEN = f'[{MARK}][aria-hidden="true" i], [aria-hidden="true" i] [{MARK}]'
 # Besides HTML's own: what template engines, Markdown and tables would act on.
@@ -78,9 +85,11 @@ class HtmlPage(Document):
         return masked(self.source)
 
     def may_lack_text(self) -> bool:
-        for start in _START.finditer(self.source):
-            values = {name: _value(found) for name, found in self.attributes(start.end()).items()}
-            if start[0].lower() == "<input" and values.get("type", "").lower() != "image":
+        for position, name in _tags(self.source).items():
+            values = {key: _value(found) for key, found in self.attributes(position).items()}
+            if name == "input" and values.get("type", "").lower() != "image":
+                continue
+            if values.get("aria-hidden") == "true" or values.get("aria-label", "")[:1].isalnum():
                 continue
             alt = values.get("alt")
             if alt is None or (
@@ -105,14 +114,15 @@ class HtmlPage(Document):
         return False
 
     def _marks(self) -> Iterator[Edit]:
-        for start in _START.finditer(self.text):
-            yield start.end(), start.end(), f' {MARK}="{start.end()}"'
+        for position in _tags(self.text):
+            yield position, position, f' {MARK}="{position}"'
 
     def _as_html(self, marked: str) -> str:
         return marked
 
     def _slot(self, node: LexborNode, position: int) -> "Tag":
-        return Tag(self, node, position)
+        kind = Tag if node.tag in ("img", "area", "input") else AriaImage
+        return kind(self, node, position)
 
     def slots(self) -> list[Slot]:
         html = self._as_html(spliced(self.text, list(self._marks())))
@@ -122,7 +132,7 @@ class HtmlPage(Document):
         hidden = {node.mem_id for node in self.tree.css(_HIDDEN)}
         nodes = {
             int(mark): node
-            for node in self.tree.css('img, area[href], input[type="image" i]')
+            for node in self.tree.css(_PICTURES)
             if (mark := node.attrs.get(MARK) or "").isdecimal() and node.mem_id not in left_alone
         }
         slots: list[Slot] = []
@@ -161,7 +171,7 @@ class Tag(Slot):
         source = values.get("src") or values.get("srcset") or values.get("href", "")
         shown = next(filter(None, map(values.get, surroundings.LAZY_SOURCES)), source).strip()
         self.identity = FILLER.sub("{{…}}", shown)
-        self.image = shown[:100].partition(",")[0] + ",…" if is_data(shown) else self.identity
+        self.image = _for_people(shown)
         self.can_be_decorative = node.tag == "img"
         self.text = values.get("alt")
         if {"presentation", "none"} & set(values.get("role", "").lower().split()):
@@ -169,7 +179,7 @@ class Tag(Slot):
         self.is_missing = (
             (self.text is None or (self.text != "" and is_placeholder(self.text, source)))
             and not FILLER.search(self.text or "")
-            and not (values.get("aria-label", "") + values.get("aria-labelledby", "")).strip()
+            and not any(values.get(name, "").strip() for name in _LABELS)
             and not any(map(_BOUND.search, values))  # a template or script may supply it
         )
 
@@ -187,18 +197,60 @@ class Tag(Slot):
         return self.page.fetch(address)
 
     def fill(self, text: str) -> None:
+        self._set("alt", text)
+
+    def _set(self, name: str, text: str) -> None:
         value = self.page.encodable(_UNSAFE.sub(entity, text))
         attributes = self.page.attributes(self.position, self.page.text)
-        if (alt := attributes.get("alt")) is None:
+        if (old := attributes.get(name)) is None:
             # Not after an attribute that ends in "=", which would take this one for its value.
             whole = (found.end() for found in attributes.values() if found[2] != "")
             end = max(whole, default=self.position)
-            edit = end, end, f' alt="{value}"'
-        elif alt[2].startswith(("'", '"')):
-            edit = alt.start(2) + 1, alt.end(2) - 1, value
+            edit = end, end, f' {name}="{value}"'
+        elif old[2] is None:
+            edit = old.end(), old.end(), f'="{value}"'
+        elif old[2].startswith(("'", '"')):
+            edit = old.start(2) + 1, old.end(2) - 1, value
         else:
-            edit = *alt.span(2), f'"{value}"'
+            edit = *old.span(2), f'"{value}"'
         self.page.edits.append(edit)
+
+
+class AriaImage(Tag):
+    """Any other element with role="img": an inline SVG, or a box with a CSS background."""
+
+    def __init__(self, page: HtmlPage, node: LexborNode, position: int) -> None:
+        super().__init__(page, node, position)
+        values = {name: (value or "").strip() for name, value in node.attributes.items()}
+        background = surroundings.background(node)
+        self.image = _for_people(background) or f"<{node.tag}>"
+        own = (values.get(name, "") for name in ("id", "class"))
+        self.identity = " ".join([*own, background, _MARKS.sub("", node.inner_html or "")])
+        self.can_be_decorative = True
+        titles = [child.text().strip() for child in node.iter() if child.tag == "title"]
+        self.text = values.get("aria-label") or values.get("title") or "".join(titles) or None
+        self.is_missing = not (
+            self.text or values.get("aria-labelledby") or any(map(_BOUND.search, values))
+        )
+
+    def fill(self, text: str) -> None:
+        self._set(*(("aria-label", text) if text else ("aria-hidden", "true")))
+
+
+def _tags(text: str) -> dict[int, str]:
+    """Where the name of each tag that may be a picture ends, and that name."""
+    starts, searched = list(_START.finditer(text)), 0
+    for role in _ROLE.finditer(text):
+        if (opening := text.rfind("<", searched, role.start())) >= 0:
+            starts += filter(None, [_NAME.match(text, opening)])
+        searched = role.end()
+    return {start.end(): start[0][1:].lower() for start in starts}
+
+
+def _for_people(address: str) -> str:
+    return (
+        address[:100].partition(",")[0] + ",…" if is_data(address) else FILLER.sub("{{…}}", address)
+    )
 
 
 def entity(found: re.Match[str]) -> str:

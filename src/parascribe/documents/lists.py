@@ -10,7 +10,7 @@ from parascribe.data.records import Record, json_lines, read_content, table_rows
 from parascribe.documents.proposals import Proposal
 
 LIST_FORMAT = 1
-COLUMNS = ("file", "place", "image", "alt_text", "decorative", "status", "reason", "id", "format")
+COLUMNS = "file place image alt_text decorative status reason proposed id format".split()
 SUFFIXES = {".jsonl": "jsonl", ".json": "jsonl", ".csv": "csv"}
 _YES, _NO = {"true", "yes", "y", "x", "1"}, {"false", "no", "n", "0", ""}
 # A spreadsheet saves true and false in its own language.
@@ -66,10 +66,12 @@ def _proposal(record: Record, path: Path) -> Proposal:
     if (mark := fields.get("decorative", "").strip().lower()) not in _YES | _NO:
         raise ParascribeError(f"{record.place}: decorative must be yes or no, not {mark!r}")
     text, decorative = fields["alt_text"].strip(), mark in _YES
+    place, image, proposed = (fields.get(name, "") for name in ("place", "image", "proposed"))
     if text and decorative:  # one of the two was proposed, and the person's choice is the other
         if fields.get("status") == "decorative":
             decorative = False
-        elif fields.get("status") in ("described", "text"):
+        elif text == proposed or (not proposed and fields.get("status") in ("described", "text")):
             text = ""
-    place, image = fields.get("place", ""), fields.get("image", "")
-    return Proposal(fields["file"], place, image, fields["id"], "edited", text, decorative)
+    return Proposal(
+        fields["file"], place, image, fields["id"], "edited", text, decorative, "", proposed
+    )

@@ -80,8 +80,9 @@ class MarkdownPage(HtmlPage):
         return _MARKED.sub(lambda found: f'<img {MARK}="{found[1]}"' if found[2] else "", html)
 
     def _slot(self, node: LexborNode, position: int) -> Tag:
-        kind = Brackets if self.text.startswith("![", position) else Tag
-        return kind(self, node, position)
+        if self.text.startswith("![", position):
+            return Brackets(self, node, position)
+        return super()._slot(node, position)
 
 
 class Brackets(Tag):

@@ -15,6 +15,7 @@ from parascribe.documents.placeholders import is_placeholder
 
 _DECORATIVE = "http://schemas.microsoft.com/office/drawing/2017/decorative"
 _DECORATIVE_EXTENSION = "{C183D7F6-B498-43B3-948B-1728B52AA6E4}"
+_GRAPHICS = {"chart": "chart", "chartex": "chart", "diagram": "SmartArt"}
 _NOT_SHOWN = ("{*}Fallback", "{*}del", "{*}moveFrom")  # copies for old programs; deleted text
 
 
@@ -123,6 +124,8 @@ class Picture(Slot):
             self.image = part.follow(self._sources[self.image]).name
             # By content, since Office renames its media each time that it saves.
             checksum = str(getattr(part.package.member(self.image), "CRC", ""))
+        elif kind := _graphic_kind(fill):
+            self.image, checksum = kind, f"{kind} {holders[0].get('name')}"
         self.identity = f"{part.name} {checksum}"
         settled = [text for text in map(self._settled, holders) if text is not None]
         self.is_missing = not settled
@@ -163,7 +166,7 @@ class Picture(Slot):
         holder.attrib.pop(self.attribute, None)
         if (flag := next(holder.iter("{*}decorative"), None)) is None:
             # Strict and transitional files differ in this namespace.
-            drawing = etree.QName(next(self._fill.iter("{*}blip"))).namespace
+            drawing = etree.QName(next(self._fill.iter("{*}blip", "{*}graphicData"))).namespace
             if (extensions := holder.find("{*}extLst")) is None:
                 extensions = etree.SubElement(holder, f"{{{drawing}}}extLst", nsmap={"a": drawing})
             extension = etree.SubElement(extensions, f"{{{drawing}}}ext", uri=_DECORATIVE_EXTENSION)
@@ -174,14 +177,21 @@ class Picture(Slot):
 
 
 def picture_fills(root: Element) -> Iterator[tuple[Element, Element]]:
-    """Each picture, or shape that is filled with one and has no text, and its fill."""
-    for shape in root.iter("{*}pic", "{*}sp", "{*}wsp"):
+    """Each picture, chart, SmartArt or textless shape filled with a picture, and what fills it."""
+    for shape in root.iter("{*}pic", "{*}sp", "{*}wsp", "{*}graphicData"):
+        if _graphic_kind(shape):
+            yield next(shape.iterancestors("{*}graphicFrame"), shape), shape
+            continue
         if local_name(shape) == "pic":
             fill = next(reversed(shape.findall(".//{*}blipFill")), None)  # a Mac puts a PDF first
         else:
             fill = shape.find("{*}spPr/{*}blipFill")
         if fill is not None and fill.find("{*}blip") is not None and not text_of(shape):
             yield shape, fill
+
+
+def _graphic_kind(element: Element) -> str | None:
+    return _GRAPHICS.get(element.get("uri", "").rpartition("/")[2])
 
 
 def is_shown(element: Element) -> bool:

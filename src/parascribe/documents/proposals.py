@@ -20,6 +20,7 @@ class Proposal:
     alt_text: str = ""
     decorative: bool = False
     reason: str = ""
+    proposed: str = ""  # the text before anyone edited it, which an edit may replace
 
     @property
     def is_decided(self) -> bool:

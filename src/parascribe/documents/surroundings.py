@@ -12,6 +12,7 @@ from parascribe.documents.templates import SILENT
 
 LAZY_SOURCES = ("data-src", "data-lazy-src", "data-original")  # src is then only a stand-in
 _CANDIDATE = re.compile(r"[\s,]*+(\S*[^\s,])(?:,+(?!\S)|\s+([\d.]*)[^,]*|$)")
+_BACKGROUND = re.compile(r"""background[^;(]{0,100}+(?<=url)\(\s*+["']?([^"')]++)""", re.IGNORECASE)
 _MOST_NODES = 200  # of a link or caption; an unclosed one may hold the whole page
 _MOST_LEVELS = 3  # of wrappers between a picture and its caption
 
@@ -19,7 +20,7 @@ _MOST_LEVELS = 3  # of wrappers between a picture and its caption
 def context(node: LexborNode) -> Context:
     ancestors = list(_ancestors(node))
     link_text = None
-    if node.tag != "img":
+    if node.tag in ("area", "input"):
         link_text = ""
     elif link := next(filter(_is_control, ancestors), None):
         link_text = _name(link, node)
@@ -29,7 +30,19 @@ def context(node: LexborNode) -> Context:
     picture = next((above for above in ancestors[:2] if above.tag == "picture"), None)
     variants = [node, *(picture.css("source") if picture else [])]
     addresses = dict.fromkeys(address for variant in variants for address in _addresses(variant))
-    return Context(tuple(filter(None, addresses)), tuple(filter(None, captions)), link_text)
+    languages = (own.attrs.get(name) for own in (node, *ancestors) for name in ("lang", "xml:lang"))
+    return Context(
+        tuple(filter(None, addresses)),
+        tuple(filter(None, captions)),
+        link_text,
+        language=next(filter(None, languages), ""),
+    )
+
+
+def background(node: LexborNode) -> str:
+    """The address in its own style attribute. Style sheets are not read."""
+    found = _BACKGROUND.search(node.attrs.get("style") or "")
+    return found[1].strip() if found else ""
 
 
 def _addresses(node: LexborNode) -> Iterator[str]:
@@ -39,7 +52,7 @@ def _addresses(node: LexborNode) -> Iterator[str]:
         candidates = _CANDIDATE.findall(values.get(name, ""))
         candidates.sort(key=lambda found: -int(found[1].partition(".")[0][:9] or 1))
         yield from (address for address, _ in candidates)
-    yield values.get("src", "")
+    yield values.get("src") or background(node)
 
 
 def _ancestors(node: LexborNode) -> Iterator[LexborNode]:
