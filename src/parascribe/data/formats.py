@@ -30,6 +30,7 @@ SPLITS = {
 _NO_HEADER = f"found no header with a text column ({some_of(TEXT_COLUMNS, 8)})"
 _PICTURE_NAME = re.compile(rf"\w({'|'.join(map(re.escape, PICTURE_SUFFIXES))})\b", re.IGNORECASE)
 _CAPTION_NUMBER = re.compile(r"(?<=.)#\d++$")
+_COCO_KEYS = {"image_id", "id", "caption"}
 _LISTED = re.compile(r"""'([^']*)'|"([^"]*)\"""")
 _QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
 
@@ -73,7 +74,8 @@ def _workbook(path: Path) -> list[Item]:
 
 def plain_id(value: object) -> str:
     """7, 7.0 and "7" are one id."""
-    return re.sub(r"^(\d+)\.0$", r"\1", str(value).strip())
+    text = str(value).strip()
+    return text[:-2] if text.endswith(".0") and text[:-2].isdecimal() else text
 
 
 def _item(record: Record, split: str | None = None) -> Item:
@@ -154,6 +156,8 @@ def _json(text: str, path: Path) -> Iterable[Item]:
         return map(_item, json_lines(text, path))
     content = parse_json(text, path)
     if isinstance(content, list):
+        if plain := _plain_captions(content, {}):
+            return plain
         records = list(_records(content, str(path)))
         items = [_item(record) for record in records]
         if records and {"image_id", "paragraph"} <= set(records[0].fields):  # Stanford
@@ -180,11 +184,28 @@ def _coco(top: Record) -> Iterator[Item]:
         plain_id(image.first(ID_COLUMNS)): image.first(PICTURE_COLUMNS)
         for image in _records(top.fields.get("images", []), f"{top.place}, images")
     }
+    if plain := _plain_captions(top.fields["annotations"], files):
+        yield from plain
+        return
     for record in _records(top.fields["annotations"], f"{top.place}, annotations"):
         if "image_id" not in record.fields:
             raise ParascribeError(f"{record.place}: has no image_id")
         item = _item(record)
         yield replace(item, pictures=(str(files.get(item.id) or item.id),))
+
+
+def _plain_captions(rows: Any, files: dict[str, Any]) -> list[Item] | None:
+    """Rows just as COCO writes them, which come by the 100,000 and need no `_item` each."""
+    items = []
+    for row in rows if isinstance(rows, list) else ():
+        if not isinstance(row, dict) or not row.keys() <= _COCO_KEYS:
+            return None
+        image, text = row.get("image_id"), row.get("caption")
+        if image in (None, "") or not isinstance(text, str) or len(text) > MAX_TEXT_CHARACTERS:
+            return None
+        name = plain_id(image)
+        items.append(Item(name, (checked_text(text, ""),), (str(files.get(name) or name),)))
+    return items
 
 
 def _stanford_splits(folder: Path) -> dict[str, str]:
