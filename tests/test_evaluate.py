@@ -7,6 +7,8 @@ import pytest
 from toys import COLOURS, paragraph_about
 
 import parascribe
+from parascribe.data.dataset import read_dataset, with_seeded_split
+from parascribe.data.splits import Splits, save_splits
 
 TEXTS = {n: f"{paragraph_about(list(COLOURS)[n % 4], n // 4)} It is number {n}." for n in range(40)}
 
@@ -129,3 +131,84 @@ def test_page_and_per_item_file(run, pictures, tmp_path):
     assert page.count("data:image/jpeg") == page.count("&lt;b&gt;The") == 32 and "<b>" not in page
     assert json.loads((tmp_path / "a.jsonl").read_text().splitlines()[0])["image_id"] == "blue0.png"
     assert run("evaluate", results, pictures, "--per-item", results).status == 2
+
+
+def test_coco_rows_read_the_same_with_and_without_further_fields(tmp_path):
+    rows = [
+        {"image_id": 7.0, "id": 1, "caption": " Half an emoji: \ud83d "},
+        {"image_id": " b ", "caption": ""},
+    ]
+    for wrap in (list, lambda rows: {"images": [{"id": 7, "file": "x.jpg"}], "annotations": rows}):
+        (tmp_path / "a.json").write_text(json.dumps(wrap(rows)))
+        (tmp_path / "b.json").write_text(json.dumps(wrap([row | {"score": 1} for row in rows])))
+        assert read_dataset(tmp_path / "a.json") == read_dataset(tmp_path / "b.json")
+
+
+def test_saved_splits_choose_the_references_and_the_constants_text(run, files, tmp_path):
+    items = read_dataset(files.references)
+    used = with_seeded_split(items, 0.2, 0.2, seed=0)
+    save_splits(tmp_path / "run", {"data": Splits.of(used, items)})
+    results = files("val.json", [(item.id, "A picture.") for item in used if item.split == "val"])
+    assert "--splits" in run("evaluate", results, files.references, "--split", "val").err
+    (scores,) = run(
+        "evaluate", results, files.references, "--splits", tmp_path / "run", "--json"
+    ).rows
+    assert scores["items"] == 8 and "val split" in scores["notes"][0]
+    assert scores["constant"]["health"]["distinct"] == 1 / 8
+
+
+def test_instance_files_add_to_what_chair_accepts(run, files, tmp_path):
+    references = files("r.json", [(1, "A man outside."), (2, "A street."), (3, "A room.")])
+    results = files("o.json", [(1, "A man, a bench and a dog."), (2, "A car."), (3, "A room.")])
+
+    def instances(name, images, rows):
+        content = {
+            "categories": [{"id": 15, "name": "bench"}, {"id": 3, "name": "car"}],
+            "images": [{"id": i, "file_name": f"{i:012}.jpg"} for i in images],
+            "annotations": [{"image_id": i, "category_id": kind} for i, kind in rows],
+        }
+        (tmp_path / name).write_text(json.dumps(content))
+        return "--instances", tmp_path / name
+
+    def chair(*options):
+        (scores,) = run("evaluate", results, references, "--json", *options).rows
+        return scores["CHAIRs"], scores["CHAIRi"]
+
+    val, train = instances("val.json", [1, 2], [(1, 15), (2, 3)]), instances("train.json", [3], [])
+    assert chair() == (2 / 3, 3 / 4)
+    assert chair(*val, *train, "--per-item", tmp_path / "each.jsonl") == (1 / 3, 1 / 4)
+    assert json.loads((tmp_path / "each.jsonl").read_text().splitlines()[0])["invented"] == ["dog"]
+    assert chair(*val, "--subset") == (1 / 2, 1 / 4)
+    assert "not listed: 1 (3)" in run("evaluate", results, references, *val).err
+    wrong = run("evaluate", results, references, "--instances", references)
+    assert wrong.status == 1 and "r.json: not a COCO instance file" in wrong.err
+
+
+class KnowsColours:
+    author = "colours 1"
+
+    def confidences(self, picture, sentences):
+        if not picture.stat().st_size:
+            raise parascribe.ParascribeError(f"{picture.name}: empty")
+        return [0.9 if picture.stem in sentence else 0.2 for sentence in sentences]
+
+
+def test_a_verifier_counts_the_false_sentences_to_expect(tmp_path):
+    for name, content in {"red": b"1", "blue": b"1", "green": b""}.items():
+        (tmp_path / f"{name}.png").write_bytes(content)
+    references = {f"{name}.png": f"It is {name}." for name in ("red", "blue", "green", "gone")}
+    results = dict.fromkeys(references, "It is red. It is tall.")
+    options = {"verifier": KnowsColours(), "images": tmp_path}
+    with pytest.raises(parascribe.ParascribeError, match=r"without a picture .* \(gone.png\)"):
+        parascribe.evaluate(results, references, **options)
+    scored = parascribe.evaluate(results, references, subset=True, against=references, **options)
+    assert scored.scores["false_sentences"] == pytest.approx((0.9 + 1.6) / 2)
+    assert scored.scores["false_share"] == pytest.approx(2.5 / 4)
+    assert scored.reference_scores["false_share"] == pytest.approx(0.1)
+    assert "false_share" in scored.p_values() and "verifier:colours 1" in scored.signature
+    assert "green.png: empty" in scored.notes[-1]
+
+
+def test_a_model_without_a_verifier_is_refused(run, trained, pictures):
+    outcome = run("evaluate", pictures, pictures, "--verifier", trained)
+    assert outcome.status == 2 and "no verifier" in outcome.err

@@ -1,22 +1,28 @@
 import json
 import os
+import random
+import shutil
 import subprocess
 import sys
 import unicodedata
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from snowballstemmer.english_stemmer import EnglishStemmer
 
 from parascribe import Scorer, UsageError, evaluate
+from parascribe.metrics import health as health_module
+from parascribe.metrics.constant import ConstantParagraph
 from parascribe.metrics.health import health
 from parascribe.metrics.ids import Lexicon
-from parascribe.metrics.meteor.matches import MOST_MATCHES, list_matches
-from parascribe.metrics.meteor.paraphrases import paraphrases
-from parascribe.metrics.meteor.words import WordTable
-from parascribe.metrics.names import METRICS
+from parascribe.metrics.meteor.normalise import normalise
+from parascribe.metrics.meteor.stems import stem
+from parascribe.metrics.names import CHAIR, METRICS
+from parascribe.metrics.prepared import Prepared
 from parascribe.metrics.ptb import tokenize
 
 PARITY = json.loads((Path(__file__).parent / "fixtures/parity.json").read_text())
@@ -66,28 +72,130 @@ def test_decomposed_accents_score_as_composed_ones():
 
 @pytest.mark.parametrize(("ours", "theirs"), [("a", "a"), ("dog", "dogs"), ("big", "large")])
 def test_repetitive_texts_are_scored_in_bounded_memory(ours, theirs):
-    lexicon = Lexicon()
-    ids = np.split(lexicon.encode([[ours] * 2000, [theirs] * 2000]).ids, 2)
-    matches, _ = list_matches(*ids, WordTable(lexicon).current(), paraphrases())
-    assert 2000 <= len(matches) <= MOST_MATCHES
-    if ours == theirs:
-        scores = Scorer([["a " * 2000]]).score(["a " * 2000], metrics=["METEOR"])
-        assert scores.corpus()["METEOR"] == pytest.approx(1)
+    """There are four million possible matches. Those near the diagonal are enough."""
+    long, short = (
+        Scorer([[f"{theirs} " * n]]).score([f"{ours} " * n], metrics=["METEOR"]).corpus()["METEOR"]
+        for n in (2000, 20)
+    )
+    assert long == pytest.approx(short, abs=0.25) if ours != theirs else long == 1
 
 
-def test_scorers_run_from_a_read_only_install_with_no_home(tmp_path):
-    (blocked := tmp_path / "file").touch()
+def test_compiled_scorers_are_kept_and_survive_damage_or_an_unwritable_cache(tmp_path):
     script = """if True:
-        from numba.core.caching import InTreeCacheLocator
-        InTreeCacheLocator.from_function = classmethod(lambda *_: None)
-        from parascribe.metrics.ids import mix
-        from parascribe.core.files import cache_folder
-        from numpy import uint64
-        print(mix(uint64(0), uint64(0)), any(cache_folder().rglob("*.nbi")))"""
-    kept = {name: value for name, value in os.environ.items() if "CACHE" not in name}
-    home = {"HOME": str(blocked), "USERPROFILE": str(blocked), "LOCALAPPDATA": str(blocked)}
-    printed = subprocess.check_output([sys.executable, "-c", script], env=kept | home, text=True)
-    assert printed.split()[1] == "True"
+        import sys, parascribe
+        scored = parascribe.evaluate({1: "A dog runs."}, {1: "The dog ran."})
+        print(scored.scores, "numba" in sys.modules)"""
+    expected = evaluate({1: "A dog runs."}, {1: "The dog ran."}).scores
+    assert (
+        subprocess.check_output([sys.executable, "-c", script], text=True) == f"{expected} False\n"
+    )
+
+    kernels = shutil.copytree(Path(os.environ["PARASCRIBE_CACHE"], "kernels"), tmp_path / "kernels")
+    for file in kernels.iterdir():
+        file.write_bytes(file.read_bytes()[:-99])
+    script = """if True:
+        from parascribe.metrics import hashing, native
+        def refuse(*_): raise native.ParascribeError("read-only")
+        native.write_bytes = refuse
+        print(hex(hashing.hash_words(["a"])[0]))"""
+    cache = os.environ | {"PARASCRIBE_CACHE": str(tmp_path)}
+    printed = subprocess.check_output([sys.executable, "-c", script], env=cache, text=True)
+    assert printed.strip() == "0xaf63dc4c8601ec8c"  # FNV-1a's published value
+
+
+def test_stems_are_snowballs():
+    parts = """s ed ing ly y e l ies ied eed ation al li ogi ness ful ative ic ion er ment ' 's ize
+    iti ous a t b yy w bli ent tional gener sk n hop at ss us enci ator ement""".split()
+    choose, theirs = random.Random(0), EnglishStemmer()
+    words = ["".join(choose.choices(parts, k=choose.randint(1, 5))) for _ in range(4000)]
+    words += [*" ".join(PARITY["tokens"]).split(), "skies", "dying", "news", "earrings", "arsenal"]
+    assert list(map(stem, words)) == theirs.stemWords(words)
+
+
+AWKWARD = st.lists(
+    st.sampled_from(
+        [
+            *"""a The dog dogs' 's '90s it's B. Mr. no. No. 2 1/2 3,000 , . ... sky., water.,
+            U.S. (big) St. red. x-ray - -- * 1. "Stop" " '
+            ` ’ é e\u0301 &amp; cannot and. of; Note: ! ? 猫。""".split(),
+            *("\n", "\n\n", "\xa0", "\xad"),
+        ]
+    ),
+    max_size=7,
+).map(" ".join)
+
+
+@given(st.lists(AWKWARD, min_size=1, max_size=8))
+def test_working_word_by_word_gives_what_whole_texts_give(texts):
+    lexicon, texts = Lexicon(), list(dict.fromkeys(texts))
+    prepared = Prepared(texts, lexicon, lexicon, tokenized=False)
+    for encoded, split in (
+        (prepared.for_rouge, lambda t: t.split(" ") * bool(t)),
+        (prepared.for_meteor, normalise),
+    ):
+        words = [
+            [lexicon.words[i] for i in own] for own in np.split(encoded.ids, encoded.starts[1:-1])
+        ]
+        assert words == [split(tokenize(text)) for text in texts]
+    with patch.object(health_module, "_words_alone", lambda _: None):
+        whole = health(texts)
+    assert health(texts) == whole
+
+
+@given(*[st.lists(st.sampled_from("abc"), min_size=1, max_size=140)] * 2)
+def test_rouge_finds_the_longest_common_subsequence(ours, theirs):
+    ours, row = ours * 5, [0] * (len(theirs) + 1)
+    for word in ours:
+        above = row[:]
+        for j, other in enumerate(theirs):
+            row[j + 1] = above[j] + 1 if word == other else max(above[j + 1], row[j])
+    scores = Scorer([[" ".join(theirs)]], tokenized=True).score([" ".join(ours)], None, ["ROUGE_L"])
+    assert scores.corpus()["ROUGE_L"] == pytest.approx(
+        2.44 * row[-1] / (len(ours) + 1.44 * len(theirs))
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "invented", "mentions"),
+    [
+        ("Two Women and their puppies.", 0, 2),
+        ("A man's cat watches a cat and three buses.", 3, 4),
+        ("Hot dogs, teddy bears and wine glasses.", 3, 3),
+        ("It is hot. Dogs sleep.", 0, 1),
+        ("A baby elephant by a passenger train track.", 2, 2),
+        ("Train tracks, a bat and a glass.", 0, 0),
+        ("The seat of a toilet.", 1, 1),
+        ("Children with knives feed geese on a seat.", 3, 4),
+        ("", 0, 0),
+    ],
+)
+def test_chair_counts_mentions_as_its_authors_do(text, invented, mentions):
+    scores = Scorer([["A girl.", "Someone walks a poodle."]]).score([text], metrics=CHAIR)
+    assert scores.statistics["CHAIRi"].tolist() == [[invented, mentions]]
+    assert scores.corpus() == {"CHAIRs": invented > 0, "CHAIRi": invented / max(1, mentions)}
+
+
+def test_the_constant_is_composed_of_what_is_usual_and_owes_nothing_to_its_own_picture():
+    usual = ["The sky is blue above the field.", "There are trees in the background."]
+    texts = {n: f"Only{n} here{n} is{n} this{n} thing{n}. {usual[n % 2]}" for n in range(30)}
+    scored = evaluate(texts, texts)
+    assert all(sentence in scored.constant_paragraph for sentence in usual)
+    assert not any(f"Only{n} " in text for n, text in enumerate(scored.constant.paragraphs))
+    one_of_them = evaluate(dict.fromkeys(range(2, 30), texts[0]), texts, subset=True)
+    assert scored.constant.scores["Bleu_4"] > 1.5 * one_of_them.scores["Bleu_4"]
+
+
+def test_the_constant_reads_every_reference_and_takes_any_text():
+    items = [[f"Odd{n} words{n} here{n} now{n} again{n}", "A dog runs on grass"] for n in range(9)]
+    assert ConstantParagraph(items).text == "A dog runs on grass."
+    assert ConstantParagraph([[""], ["..."]]).text == ""
+
+
+def test_the_constant_is_as_strong_as_one_written_for_stanford(shared_data):
+    folder = shared_data / "stanford/dev"
+    scored = evaluate(folder / "peers/constant.jsonl", folder / "references.json")
+    for metric in ("Bleu_1", "Bleu_4", "METEOR", "CIDEr"):
+        assert scored.constant.scores[metric] > scored.scores[metric] - 0.01
 
 
 def test_health_counts_each_fault():

@@ -9,7 +9,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from parascribe.cli.options import AsJson, Images, JoinCaptions, Split
+from parascribe.cli.options import AsJson, Device, Images, JoinCaptions, Split, Splits
 from parascribe.core.errors import UsageError
 
 
@@ -19,12 +19,20 @@ def evaluate(
     as_json: AsJson = False,
     against: Annotated[Path | None, Option(help="A second result file, for a paired test.")] = None,
     split: Split = None,
+    splits: Splits = None,
     subset: Annotated[
         bool, Option("--subset", help="Score the ids that match, if not all do.")
     ] = False,
     join_captions: JoinCaptions = False,
     frequencies: Annotated[
         Path | None, Option(help="A data set to take CIDEr's n-gram frequencies from.")
+    ] = None,
+    instances: Annotated[
+        list[Path] | None, Option(help="COCO's instance file, to tell CHAIR what is there.")
+    ] = None,
+    verifier: Annotated[
+        str | None,
+        Option(help="careful, bundled or a folder: a model to check each sentence by its picture."),
     ] = None,
     per_item: Annotated[
         Path | None, Option(help="Write each item's scores here, as JSON Lines.")
@@ -33,9 +41,11 @@ def evaluate(
         Path | None, Option(help="Write a page of pictures, texts and scores here.")
     ] = None,
     images: Images = None,
+    device: Device = "auto",
 ) -> None:
-    """Score paragraphs with BLEU, METEOR, ROUGE-L and CIDEr, as pycocoevalcap does."""
-    _trim_the_process()
+    """Score paragraphs with BLEU, METEOR, ROUGE-L and CIDEr, as pycocoevalcap does, and CHAIR."""
+    if not (verifier or html):
+        _trim_the_process()
     from parascribe.collection.formats import json_text
     from parascribe.core.files import write_text
     from parascribe.core.progress import log
@@ -43,19 +53,29 @@ def evaluate(
     from parascribe.experiments.score_report import per_item_lines, score_page, score_table
     from parascribe.metrics import evaluation
 
-    inputs = {path.resolve() for path in (results, references, against, frequencies) if path}
+    given = results, references, against, frequencies, splits, *(instances or ())
+    inputs = {path.resolve() for path in given if path}
     for output in (per_item, html):
         if output and output.resolve() in inputs:
             raise UsageError(f"{output}: is an input, and would be overwritten")
     finder = PictureFinder(references, images)
+    model = None
+    if verifier:
+        from parascribe.captioners.trained import Model
+
+        model = Model(verifier, device)
     scored = evaluation.evaluate(
         results,
         references,
         against=against,
         split=split,
+        splits=splits,
         subset=subset,
         join=join_captions,
         frequencies=frequencies,
+        instances=instances or (),
+        verifier=model,
+        images=images,
     )
     for note in scored.notes:
         log.warning("note: %s", note)
@@ -71,6 +91,5 @@ def _trim_the_process() -> None:
     if "numpy" in sys.modules:  # called from a larger program, whose process this is
         return
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # idle, they spin on the scorers' cores
-    sys.modules["scipy"] = None  # type: ignore[assignment]  # Numba would load it to find BLAS
     gc.disable()  # the run makes millions of objects, and no cycles
     atexit.register(gc.freeze)

@@ -49,14 +49,15 @@ def compare(
     if any(recipe.data != recipes[0].data for recipe in recipes):
         raise UsageError("all entries must read the data the same way; give data settings by --set")
     dist, outcomes = Distributed(recipes[0].device, recipes[0].precision), []
-    tests: dict[str, tuple[list[Sample], list[str]]] = {}
+    tests: dict[str, tuple[list[Sample], list[Sequence[str]]]] = {}
     for (entry, (name, changes)), recipe in zip(plans.items(), recipes, strict=True):
         if (key := recipe.vision.model_dump_json()) not in tests:
             reader = SampleReader(recipe.model_copy(update={"extra": {}}), dist)
             tests[key] = _test_split(reader)
         samples, training_texts = tests[key]
         folder = output / "runs" / re.sub(r"[^\w.=-]+", "_", entry).lstrip(".")
-        stamp = digest(recipe.model_dump(), training_texts, [(s.id, str(s.files)) for s in samples])
+        firsts = [texts[0] for texts in training_texts]
+        stamp = digest(recipe.model_dump(), firsts, [(s.id, str(s.files)) for s in samples])
         if (outcome := _finished(folder, stamp)) is None:
             log.info("== %s", entry)
             others = sorted(path.parent for path in output.glob("runs/*/run.json"))
@@ -82,12 +83,12 @@ def _recipe(name: str, changes: Mapping[str, Any]) -> Recipe:
     return recipe
 
 
-def _test_split(reader: SampleReader) -> tuple[list[Sample], list[str]]:
+def _test_split(reader: SampleReader) -> tuple[list[Sample], list[Sequence[str]]]:
     samples = reader.read(["train", "test"])
     test = [sample for sample in samples if sample.split == "test" and not sample.text_only]
     if not test:
         raise ParascribeError(f"{reader.recipe.data.path}: has no test pictures")
-    return test, [sample.texts[0] for sample in samples if sample.split == "train"]
+    return test, [sample.texts for sample in samples if sample.split == "train"]
 
 
 def _finished(folder: Path, stamp: str) -> Outcome | None:

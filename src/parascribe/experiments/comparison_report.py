@@ -13,7 +13,8 @@ from parascribe.core.files import write_json, write_text
 from parascribe.core.plots import panels
 from parascribe.core.tables import table, title
 from parascribe.metrics.bootstrap import interval, p_value
-from parascribe.metrics.evaluation import System, score_systems, typical_paragraph
+from parascribe.metrics.constant import ConstantParagraph
+from parascribe.metrics.evaluation import System, score_systems
 from parascribe.metrics.names import METRICS
 from parascribe.metrics.scorer import Scorer
 from parascribe.training.curves import History, draw
@@ -40,10 +41,10 @@ class Outcome:
 def write_report(
     outcomes: Sequence[Outcome],
     samples: Sequence[Sample],
-    training_texts: Sequence[str],
+    training_texts: Sequence[Sequence[str]],
     output: Path,
 ) -> str:
-    constant = ("constant paragraph", [typical_paragraph(training_texts)] * len(samples))
+    constant = ("constant paragraph", [ConstantParagraph(training_texts).text] * len(samples))
     outputs = [*((outcome.entry, outcome.paragraphs) for outcome in outcomes), constant]
     systems = score_systems(Scorer([sample.texts for sample in samples]), outputs)
     groups: dict[str, list[int]] = {}

@@ -1,13 +1,13 @@
 """An evaluation as a table, as per-item lines, and as a page."""
 
 from html import escape
-from pathlib import Path
 
 from parascribe.collection.formats import json_text
-from parascribe.core.progress import log
+from parascribe.core.progress import log, track
 from parascribe.core.tables import table, title, with_interval
 from parascribe.data.locate import PictureFinder
-from parascribe.metrics.evaluation import Evaluation
+from parascribe.metrics.evaluation import Evaluation, System, find_pictures
+from parascribe.metrics.names import VERIFIED
 
 _HEALTH_TITLES = {
     "distinct": "distinct paragraphs, %",
@@ -17,7 +17,11 @@ _HEALTH_TITLES = {
     "words": "words",
 }
 PICTURE_PIXELS = 480  # about 30 kB each
-_METRICS = ("Bleu_1", "Bleu_4", "METEOR", "ROUGE_L", "CIDEr")
+_PAGE_METRICS = ("Bleu_1", "Bleu_4", "METEOR", "ROUGE_L", "CIDEr", "CHAIRi", "false_share")
+_TITLES = {
+    "false_sentences": "false sentences expected in 100 texts",
+    "false_share": "false sentences expected, %",
+}
 _STYLE = """
 dl { display: flex; flex-wrap: wrap; gap: .4rem 1.2rem; margin: 0; }
 dt, h3, small { color: var(--soft); font-size: .8rem; font-weight: 400; margin: 0; }
@@ -62,16 +66,19 @@ def score_table(evaluation: Evaluation) -> str:
     rows = [["", *(system.name for system in systems), "references", *["p"] * bool(p_values)]]
     for metric in evaluation.scores:
         scores = [with_interval(s.scores[metric], s.intervals[metric]) for s in systems]
-        rows.append(
-            [title(metric), *scores, "", *([f"{p_values[metric]:.3f}"] if p_values else [])]
-        )
+        theirs = evaluation.reference_scores.get(metric)
+        scores.append("" if theirs is None else f"{100 * theirs:.2f}")
+        rows.append([_title(metric), *scores, *([f"{p_values[metric]:.3f}"] if p_values else [])])
     for name, label in _HEALTH_TITLES.items():
         figures = [*(system.health for system in systems), evaluation.reference_health]
         shown = [f"{each[name] * (1 if name == 'words' else 100):.1f}" for each in figures]
         rows.append([label, *shown, *[""] * bool(p_values)])
     legend = (
-        f"{len(evaluation.items):,} items. Scores are pycocoevalcap's x 100, with 95% intervals."
+        f"{len(evaluation.items):,} items. Scores are x 100, with 95% intervals. "
+        "From CHAIRs on they count invention, so lower is better."
     )
+    if evaluation.reference_scores:
+        legend += " The verifier favours parascribe's own models."
     if p_values:
         legend += " p is a two-sided paired bootstrap test of the first two columns."
     return f"{table(rows)}\n\n{legend}\n{evaluation.signature}"
@@ -81,23 +88,39 @@ def per_item_lines(evaluation: Evaluation) -> str:
     result = evaluation.result
     rows = (
         {"image_id": item.id, "paragraph": result.paragraphs[place]}
-        | {metric: float(values[place]) for metric, values in result.per_item.items()}
+        | _scores_of(result, place)
+        | {"invented": result.invented(place)}
         for place, item in enumerate(evaluation.items)
     )
     return "".join(json_text(row) + "\n" for row in rows)
+
+
+def _scores_of(system: System, place: int) -> dict[str, float]:
+    """Less the verifier's, if it did not see this item."""
+    verified = system.statistics.statistics.get("false_sentences")
+    skipped = VERIFIED if verified is not None and not verified[place, 1] else ()
+    return {m: float(values[place]) for m, values in system.per_item.items() if m not in skipped}
+
+
+def _title(metric: str) -> str:
+    return _TITLES.get(metric) or title(metric)
 
 
 def score_page(evaluation: Evaluation, finder: PictureFinder) -> str:
     from parascribe.data.thumbnails import embedded_thumbnail, page
 
     result, articles, lacking = evaluation.result, [], 0
-    found = finder.find_all(name for item in evaluation.items for name in item.pictures)
-    for place, (item, own) in enumerate(zip(evaluation.items, evaluation.pictures, strict=True)):
-        paths = [found[name] for name in item.pictures if name in found] or [Path(own)] * bool(own)
+    metrics = [metric for metric in _PAGE_METRICS if metric in result.scores]
+    found = track(
+        find_pictures(evaluation.items, evaluation.pictures, finder),
+        "Pictures",
+        len(evaluation.items),
+    )
+    for place, (item, paths) in enumerate(zip(evaluation.items, found, strict=True)):
         sources = list(filter(None, (embedded_thumbnail(path, PICTURE_PIXELS) for path in paths)))
         lacking += not sources
         pictures = "".join(f'<img src="{source}" alt="{escape(item.id)}">' for source in sources)
-        articles.append(_article(evaluation, place, pictures and f"<div>{pictures}</div>"))
+        articles.append(_article(evaluation, place, metrics, pictures and f"<div>{pictures}</div>"))
     notes = list(evaluation.notes)
     if lacking:
         notes.append(
@@ -106,12 +129,12 @@ def score_page(evaluation: Evaluation, finder: PictureFinder) -> str:
         )
         log.warning("note: %s", notes[-1])
     totals = {}
-    for metric in _METRICS:
+    for metric in metrics:
         low, high = (100 * end for end in result.intervals[metric])
         totals[metric] = f"{100 * result.scores[metric]:.2f}<small>{low:.1f} to {high:.1f}</small>"
     orders = "".join(
-        f'<option value="{column} {sign}">{title(metric)}, {end} first</option>'
-        for column, metric in enumerate(_METRICS)
+        f'<option value="{column} {sign}">{_title(metric)}, {end} first</option>'
+        for column, metric in enumerate(metrics)
         for sign, end in ((1, "lowest"), (-1, "highest"))
     )
     body = (
@@ -124,19 +147,22 @@ def score_page(evaluation: Evaluation, finder: PictureFinder) -> str:
     return page(f"Scores of {result.name}", body, _SCRIPT, _STYLE)
 
 
-def _article(evaluation: Evaluation, place: int, pictures: str) -> str:
+def _article(evaluation: Evaluation, place: int, metrics: list[str], pictures: str) -> str:
     item, result, other = evaluation.items[place], evaluation.result, evaluation.other
     texts = [("Result", [result.paragraphs[place]])]
+    if invented := result.invented(place):
+        texts.append(("Objects that it may have invented", [", ".join(invented)]))
     texts += [(other.name, [other.paragraphs[place]])] if other else []
     texts.append(("References" if len(item.texts) > 1 else "Reference", list(item.texts)))
     shown = "".join(
         f"<h3>{escape(name)}</h3>" + "".join(f"<p>{escape(text)}</p>" for text in paragraphs)
         for name, paragraphs in texts
     )
-    scores = _figures({m: f"{100 * result.per_item[m][place]:.1f}" for m in _METRICS})
+    own = _scores_of(result, place)
+    scores = _figures({m: f"{100 * own[m]:.1f}" if m in own else "" for m in metrics})
     return f"<article>{pictures}<div><h2>{escape(item.id)}</h2>{shown}{scores}</div></article>\n"
 
 
 def _figures(figures: dict[str, str]) -> str:
-    pairs = (f"<div><dt>{title(name)}</dt><dd>{text}</dd></div>" for name, text in figures.items())
+    pairs = (f"<div><dt>{_title(name)}</dt><dd>{text}</dd></div>" for name, text in figures.items())
     return f"<dl>{''.join(pairs)}</dl>"

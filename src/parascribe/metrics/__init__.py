@@ -1,1 +1,1 @@
-"""The COCO caption scores and checks of text health. Imports no torch."""
+"""The COCO caption scores, measures of invention, and checks of text health. Imports no torch."""

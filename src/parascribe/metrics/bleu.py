@@ -2,37 +2,49 @@
 
 import numpy as np
 
-from parascribe.metrics.ids import kernel
-from parascribe.metrics.ngrams import ORDERS, Ngrams, partners
+from parascribe.metrics.native import kernel
+from parascribe.metrics.ngrams import ORDERS, Ngrams, held, hold, new_slots
 
 
-@kernel
 def bleu_statistics(candidates: Ngrams, references: Ngrams, spans: np.ndarray) -> np.ndarray:
     """Per candidate: 4 correct counts, 4 guessed counts, its length, the reference's length.
 
     Candidate i is compared with references spans[i, 0] to spans[i, 1].
     """
     statistics = np.zeros((len(spans), 2 * ORDERS + 2))
+    allowed = np.zeros(len(candidates.keys), np.int32)
+    _count_correct(candidates, references, spans, new_slots(candidates), allowed, statistics)
+    return statistics
+
+
+@kernel
+def _count_correct(
+    candidates: Ngrams,
+    references: Ngrams,
+    spans: np.ndarray,
+    slots: np.ndarray,
+    allowed: np.ndarray,
+    statistics: np.ndarray,
+) -> int:
     for item in range(len(spans)):
-        length = candidates.lengths[item]
+        first, last = spans[item, 0], spans[item, 1]
+        hold(slots, candidates, item)
+        for theirs in range(references.starts[ORDERS * first], references.starts[ORDERS * last]):
+            ours = held(slots, candidates, item, references.keys[theirs])
+            if ours >= 0:
+                allowed[ours] = max(allowed[ours], references.counts[theirs])
+        length, closest = candidates.lengths[item], references.lengths[first]
         for order in range(ORDERS):
             run = ORDERS * item + order
-            first = candidates.starts[run]
-            allowed = np.zeros(candidates.starts[run + 1] - first, np.int64)
-            for reference in range(spans[item, 0], spans[item, 1]):
-                found = partners(candidates, run, references, ORDERS * reference + order)
-                for index in range(len(found)):
-                    if found[index] >= 0:
-                        allowed[index] = max(allowed[index], references.counts[found[index]])
-            for index in range(len(allowed)):
-                statistics[item, order] += min(allowed[index], candidates.counts[first + index])
+            for ours in range(candidates.starts[run], candidates.starts[run + 1]):
+                statistics[item, order] += min(allowed[ours], candidates.counts[ours])
             statistics[item, ORDERS + order] = max(0, length - order)
-        closest = references.lengths[spans[item, 0]]
-        for other in references.lengths[spans[item, 0] : spans[item, 1]]:
+        for reference in range(first, last):
+            other = references.lengths[reference]
             if (abs(other - length), other) < (abs(closest - length), closest):
                 closest = other
         statistics[item, -2], statistics[item, -1] = length, closest
-    return statistics
+    return 0
 
 
 def bleu(statistics: np.ndarray) -> np.ndarray:

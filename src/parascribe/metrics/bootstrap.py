@@ -8,26 +8,27 @@ from parascribe.metrics.scorer import Scores
 
 RESAMPLES = 1000
 SEED = 0
+_BLOCK = 50  # resamplings at a time, so that memory stays small
 Samples = dict[str, np.ndarray]  # each metric's score on every resampling
 
 
 def resample(systems: Sequence[Scores]) -> list[Samples]:
     """Every system sees the same resamplings, which is what makes a test paired."""
     random, items = np.random.default_rng(SEED), len(systems[0])
-    parts: list[list[Samples]] = [[] for _ in systems]
-    for _ in range(RESAMPLES // 50):  # in blocks, so that memory stays small
-        draws = random.integers(items, size=(50, items)) + np.arange(50)[:, None] * items
-        counts = np.bincount(draws.ravel(), minlength=draws.size).reshape(draws.shape).astype(float)
-        for part, scores in zip(parts, systems, strict=True):
-            part.append(scores.resampled(counts))
-    return [
-        {name: np.concatenate([block[name] for block in part]) for name in part[0]}
-        for part in parts
-    ]
+    parts = [values for scores in systems for values in scores.statistics.values()]
+    columns, blocks = np.hstack(parts), []
+    counts = np.empty((_BLOCK, items))
+    for _ in range(RESAMPLES // _BLOCK):
+        for row in counts:
+            row[:] = np.bincount(random.integers(items, size=items), minlength=items)
+        blocks.append(counts @ columns)
+    sums = iter(np.hsplit(np.vstack(blocks), np.cumsum([part.shape[1] for part in parts])))
+    return [Scores({name: next(sums) for name in own.statistics}).per_item() for own in systems]
 
 
 def interval(samples: np.ndarray) -> tuple[float, float]:
-    low, high = np.percentile(samples, [2.5, 97.5])
+    # As np.percentile, whose first call takes 20 ms to import masked arrays.
+    low, high = np.interp([0.025, 0.975], np.linspace(0, 1, len(samples)), np.sort(samples))
     return float(low), float(high)
 
 

@@ -1,11 +1,9 @@
 """Scoring a system's paragraphs, with what a reader needs to believe the scores."""
 
-from collections import Counter
+import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from itertools import pairwise
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from statistics import mode
 from typing import Any
 
 import numpy as np
@@ -14,11 +12,18 @@ from parascribe import __version__
 from parascribe.core.errors import ParascribeError, UsageError, some_of
 from parascribe.data.dataset import read_dataset
 from parascribe.data.formats import Item
+from parascribe.data.locate import PictureFinder
+from parascribe.data.splits import with_saved_splits
 from parascribe.data.text import join_captions
 from parascribe.metrics import bootstrap
+from parascribe.metrics.chair import OBJECTS
+from parascribe.metrics.constant import ConstantParagraph
 from parascribe.metrics.health import health
+from parascribe.metrics.instances import annotated_objects
 from parascribe.metrics.matching import Results, match
-from parascribe.metrics.scorer import Scorer
+from parascribe.metrics.names import CHAIR, METRICS
+from parascribe.metrics.scorer import Scorer, Scores
+from parascribe.metrics.verified import Verifier, verify
 
 References = str | Path | Mapping[str, str | Sequence[str]] | Mapping[int, str | Sequence[str]]
 FEW_FOR_CIDER = 30
@@ -28,11 +33,19 @@ FEW_FOR_CIDER = 30
 class System:
     name: str
     paragraphs: list[str]
-    scores: dict[str, float]  # pycocoevalcap's keys and scales
+    scores: dict[str, float]  # pycocoevalcap's keys and scales, then those of invention
     intervals: dict[str, tuple[float, float]]  # 95%
     health: dict[str, float]
     per_item: dict[str, np.ndarray] = field(repr=False)
     samples: bootstrap.Samples = field(repr=False)
+    statistics: Scores = field(repr=False)
+
+    def invented(self, item: int) -> list[str]:
+        """The COCO objects that an item's paragraph names, and its picture does not have."""
+        if (found := self.statistics.invented) is None:
+            return []
+        own = found.ids[found.starts[item] : found.starts[item + 1]]
+        return list(dict.fromkeys(OBJECTS[number] for number in own))
 
     def summary(self) -> dict[str, Any]:
         return {**self.scores, "intervals": self.intervals, "health": self.health}
@@ -42,10 +55,12 @@ class System:
 class Evaluation:
     result: System
     other: System | None
-    constant: System  # one typical paragraph, given for every picture
+    constant: System  # one paragraph, given for every picture
+    constant_paragraph: str
     items: list[Item] = field(repr=False)
     pictures: list[str] = field(repr=False)  # as the results name them, if they do
     reference_health: dict[str, float]
+    reference_scores: dict[str, float]  # what the verifier, if there is one, makes of them
     signature: str
     notes: list[str]
 
@@ -66,8 +81,9 @@ class Evaluation:
         return {
             **self.result.summary(),
             **other,
-            "constant": {**self.constant.summary(), "paragraph": mode(self.constant.paragraphs)},
+            "constant": {**self.constant.summary(), "paragraph": self.constant_paragraph},
             "reference_health": self.reference_health,
+            **({"reference_scores": self.reference_scores} if self.reference_scores else {}),
             "items": len(self.items),
             "signature": self.signature,
             "notes": self.notes,
@@ -80,16 +96,25 @@ def evaluate(
     *,
     against: Results | None = None,
     split: str | None = None,
+    splits: str | Path | None = None,
     subset: bool = False,
     join: bool = False,
     frequencies: References | None = None,
+    instances: str | Path | Sequence[str | Path] = (),
+    verifier: Verifier | None = None,
+    images: str | Path | None = None,
 ) -> Evaluation:
     """Score `results`: a file, or paragraphs by id. `references` is any data set, or texts by id.
 
     `against` is a second system to test against. `join` makes one reference of an item's captions.
+    `splits` is a folder of `train` or `compare`, to split the references as it did.
     `frequencies` is a data set for CIDEr to weigh n-grams by, in place of the references.
+    `instances` are COCO's instance files, for CHAIR. `verifier` is a model that checks each
+    sentence against its picture, which is in `images` or beside the references.
     """
     everything = _items(references, join)
+    if splits is not None:
+        everything = with_saved_splits(everything, splits)
     matches = [match(system, everything) for system in (results, against) if system is not None]
     wanted, notes = _wanted(everything, set(matches[0].texts), split)
     for matched in matches:
@@ -97,7 +122,11 @@ def evaluate(
     wanted = [index for index in wanted if all(index in matched.texts for matched in matches)]
     if not wanted:
         raise ParascribeError(f"{matches[0].name}: no id is in both result files")
+    objects = None
+    if instances:
+        wanted, objects = _annotated(instances, everything, wanted, subset, notes)
     items = [everything[index] for index in wanted]
+    named = [matches[0].pictures.get(index, "") for index in wanted]
     if empty := [item.id for item in items if not any(item.texts)]:
         notes.append(f"empty references, which score 0: {len(empty):,} ({some_of(empty, 3)})")
     if frequencies is None and len(items) < FEW_FOR_CIDER:
@@ -107,38 +136,56 @@ def evaluate(
         )
 
     weighed_by = [item.texts for item in _items(frequencies, join)] if frequencies else None
-    scorer = Scorer([item.texts for item in items], weighed_by)
-    training = [item for item in everything if item.split == "train"]
+    scorer = Scorer([item.texts for item in items], weighed_by, objects=objects)
     outputs = [(matched.name, [matched.texts[index] for index in wanted]) for matched in matches]
-    constant = typical_paragraph([item.texts[0] for item in training or items])
-    # Given for its own picture, a reference would score full marks and flatter the baseline.
-    others = [item.texts[0] for item in items if constant not in item.texts]
-    spare = constant if training or not others else typical_paragraph(others)
-    constants = [spare if constant in item.texts else constant for item in items]
-    systems = score_systems(scorer, [*outputs, ("constant paragraph", constants)])
+    sources = [item for item in everything if item.split == "train"] or items
+    constant = ConstantParagraph([item.texts for item in sources])
+    # Given for its own picture, a reference's sentence would lift the baseline unfairly.
+    stand_ins = {sources[index].id: text for index, text in constant.stand_ins().items()}
+    outputs.append(("constant paragraph", [stand_ins.get(i.id, constant.text) for i in items]))
+    firsts = [item.texts[0] for item in items]
+    verified: list[Scores] = []
+    if verifier:
+        finder = PictureFinder(_place_of(references), Path(images) if images else None)
+        pictures = _all_pictures(items, named, finder, subset, notes)
+        verified, failures = verify(verifier, pictures, [*(texts for _, texts in outputs), firsts])
+        notes += failures
+    systems = score_systems(scorer, outputs, verified[:-1])
     counts = sorted({len(item.texts) for item in items})
     signature = (
         f"parascribe:{__version__}|tok:ptb|meteor:1.5-en-norm|items:{len(items)}"
         f"|refs:{counts[0]}{f'-{counts[-1]}' * (len(counts) > 1)}{'-joined' * join}"
         f"|cider-df:{f'other-{len(weighed_by)}' if weighed_by else 'references'}"
+        f"|chair:references{'+instances' * bool(instances)}"
+        f"{f'|verifier:{verifier.author}' if verifier else ''}"
         f"|bootstrap:{bootstrap.RESAMPLES}|seed:{bootstrap.SEED}"
     )
     return Evaluation(
         result=systems[0],
         other=systems[1] if against is not None else None,
         constant=systems[-1],
+        constant_paragraph=constant.text,
         items=items,
-        pictures=[matches[0].pictures.get(index, "") for index in wanted],
-        reference_health=health([item.texts[0] for item in items]),
+        pictures=named,
+        reference_health=health(firsts),
+        reference_scores=verified[-1].corpus() if verified else {},
         signature=signature,
         notes=notes,
     )
 
 
-def score_systems(scorer: Scorer, outputs: Sequence[tuple[str, list[str]]]) -> list[System]:
-    pending = [scorer.begin(paragraphs) for _, paragraphs in outputs]
+def score_systems(
+    scorer: Scorer, outputs: Sequence[tuple[str, list[str]]], verified: Sequence[Scores] = ()
+) -> list[System]:
+    count, texts = len(outputs[0][1]), [text for _, paragraphs in outputs for text in paragraphs]
+    finish = scorer.begin(texts, [*range(count)] * len(outputs), METRICS + CHAIR)
     healths = [health(paragraphs) for _, paragraphs in outputs]  # while METEOR's threads work
-    scores = [finish() for finish in pending]
+    together = finish()
+    scores = [together.part(first, first + count) for first in range(0, len(texts), count)]
+    for index, more in enumerate(verified):
+        scores[index] = replace(
+            scores[index], statistics=scores[index].statistics | more.statistics
+        )
     return [
         System(
             name=name,
@@ -148,6 +195,7 @@ def score_systems(scorer: Scorer, outputs: Sequence[tuple[str, list[str]]]) -> l
             health=own_health,
             per_item=scored.per_item(),
             samples=samples,
+            statistics=scored,
         )
         for (name, paragraphs), scored, samples, own_health in zip(
             outputs, scores, bootstrap.resample(scores), healths, strict=True
@@ -155,19 +203,57 @@ def score_systems(scorer: Scorer, outputs: Sequence[tuple[str, list[str]]]) -> l
     ]
 
 
-def typical_paragraph(texts: Sequence[str]) -> str:
-    """Of the texts near the median length, the one whose words and word pairs are commonest."""
-    texts = sorted(texts)[:: len(texts) // 500 + 1]
-    words = [text.lower().replace(".", " ").split() for text in texts]
-    grams = [{*w, *pairwise(w)} for w in words]
-    uses = Counter(gram for own in grams for gram in own)
-    median = np.median([len(w) for w in words])
-    near = sorted(range(len(texts)), key=lambda i: abs(len(words[i]) - median))[
-        : len(texts) // 4 + 1
+def find_pictures(
+    items: Sequence[Item], named: Sequence[str], finder: PictureFinder
+) -> list[list[Path]]:
+    """Each item's files: as the references name them, or else as the results do."""
+    found = finder.find_all(name for item in items for name in item.pictures or [item.id])
+    return [
+        [found[name] for name in item.pictures or [item.id] if name in found]
+        or ([Path(own)] if os.path.isfile(own) else [])  # noqa: PTH113 (any text may be asked)
+        for item, own in zip(items, named, strict=True)
     ]
-    return texts[
-        max(near, key=lambda i: sum(map(uses.__getitem__, grams[i])) / (len(words[i]) + 1))
-    ]
+
+
+def _all_pictures(
+    items: Sequence[Item],
+    named: Sequence[str],
+    finder: PictureFinder,
+    subset: bool,
+    notes: list[str],
+) -> list[list[Path]]:
+    pictures = find_pictures(items, named, finder)
+    if lacking := [item.id for item, own in zip(items, pictures, strict=True) if not own]:
+        fault = f"items without a picture to verify: {len(lacking):,} ({some_of(lacking, 3)})"
+        if not subset or len(lacking) == len(items):
+            advice = "" if len(lacking) == len(items) else ", and --subset verifies the rest"
+            raise ParascribeError(f"{finder.root}: {fault}; --images says where they are{advice}")
+        notes.append(fault)
+    return pictures
+
+
+def _annotated(
+    instances: str | Path | Sequence[str | Path],
+    everything: Sequence[Item],
+    wanted: list[int],
+    subset: bool,
+    notes: list[str],
+) -> tuple[list[int], list[set[str]]]:
+    """Those of `wanted` that the instance files list, and their objects."""
+    files = [Path(instances)] if isinstance(instances, str | Path) else list(map(Path, instances))
+    found = annotated_objects(files, [everything[index] for index in wanted])
+    listed = {index: own for index, own in zip(wanted, found, strict=True) if own is not None}
+    if lacking := [everything[index].id for index in wanted if index not in listed]:
+        fault = f"{some_of(files)}: items not listed: {len(lacking):,} ({some_of(lacking, 3)})"
+        if not subset or not listed:
+            advice = "; add --subset to score only those that are" if listed else ""
+            raise ParascribeError(fault + advice)
+        notes.append(fault)
+    return list(listed), list(listed.values())
+
+
+def _place_of(references: References) -> Path:
+    return Path() if isinstance(references, Mapping) else Path(references)
 
 
 def _items(references: References, join: bool) -> list[Item]:
@@ -196,5 +282,7 @@ def _wanted(
         notes = [f"scored the {split} split, in which all the results lie"] if split else []
     wanted = [index for index, item in enumerate(items) if split in (None, item.split)]
     if not wanted:
-        raise UsageError(f"the references have no {split} split")
+        raise UsageError(
+            f"the references have no {split} split; --splits names a run that made one"
+        )
     return wanted, notes

@@ -1,87 +1,88 @@
-"""Texts as arrays of integer ids, which is what the compiled scorers read."""
+"""Texts as arrays of integer ids, so that Python handles each distinct word only once."""
 
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numba import config, njit
 
-from parascribe.core.files import cache_folder
-
-
-def kernel(function: Callable[..., Any]) -> Any:
-    """Compiled once and kept on disk; without the GIL, so that threads can share the work."""
-    with suppress(RuntimeError):  # Numba can write neither beside the source nor in a home folder
-        return njit(cache=True, nogil=True)(function)
-    settings: Any = config  # its names are made at import
-    theirs, settings.CACHE_DIR = settings.CACHE_DIR, str(cache_folder() / "numba")
-    try:
-        return njit(cache=True, nogil=True)(function)
-    except RuntimeError:
-        return njit(nogil=True)(function)
-    finally:
-        settings.CACHE_DIR = theirs
+from parascribe.core.streams import batched
+from parascribe.metrics.native import kernel
 
 
 class Texts(NamedTuple):
     ids: np.ndarray  # every text's words, one text after another
     starts: np.ndarray  # (texts + 1,)
 
+    def owners(self) -> np.ndarray:
+        """For each word, the number of its text."""
+        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+
+    def take(self, chosen: np.ndarray) -> "Texts":
+        starts = np.append(0, np.diff(self.starts)[chosen].cumsum())
+        taken = Texts(np.empty(starts[-1], self.ids.dtype), starts)
+        _copy(self.ids, self.starts[chosen].astype(np.int64, copy=False), taken)
+        return taken
+
+    def joined(self, bounds: np.ndarray) -> "Texts":
+        """One text for each run of them, from bounds[i] to bounds[i + 1]."""
+        return Texts(self.ids, self.starts[bounds])
+
+    def followed_by(self, other: "Texts") -> "Texts":
+        starts = np.append(self.starts, other.starts[1:] + len(self.ids))
+        return Texts(np.append(self.ids, other.ids), starts)
+
+
+@kernel
+def _copy(ids: np.ndarray, firsts: np.ndarray, taken: Texts) -> int:
+    for text in range(len(firsts)):
+        for place in range(taken.starts[text + 1] - taken.starts[text]):
+            taken.ids[taken.starts[text] + place] = ids[firsts[text] + place]
+    return 0
+
 
 class Lexicon(dict[str, int]):
     """Numbers each word as it is first seen."""
 
-    def __missing__(self, word: str) -> int:
-        self[word] = len(self)
-        return self[word]
+    def __init__(self) -> None:
+        self.words: list[str] = []
 
-    def encode(self, texts: Sequence[Sequence[str]]) -> Texts:
-        starts = starts_of(map(len, texts))
-        words = map(self.__getitem__, chain.from_iterable(texts))
-        return Texts(np.fromiter(words, np.int32, starts[-1]), starts)
+    def __missing__(self, word: str) -> int:
+        self[word] = number = len(self)
+        self.words.append(word)
+        return number
+
+    def encode(self, texts: Iterable[Sequence[str]]) -> Texts:
+        sizes: list[int] = []
+        ids = [np.empty(0, np.int32)]
+        for batch in batched(texts, 256):
+            sizes += map(len, batch)
+            ids.append(np.fromiter(map(self.__getitem__, chain.from_iterable(batch)), np.int32))
+        return Texts(np.concatenate(ids), starts_of(sizes))
+
+    def encode_by_word(
+        self,
+        texts: Texts,
+        words: Sequence[str],
+        alone: Callable[[str], Sequence[str] | None],
+        whole: Callable[[int], Sequence[str]] = lambda _: (),
+    ) -> Texts:
+        """Encode `texts`, whose ids index `words`, with each word rewritten as `alone(word)`.
+
+        That is None where the neighbours matter, and then text i is rewritten as `whole(i)`.
+        """
+        used = np.bincount(texts.ids) > 0
+        rewritten = [alone(words[word]) for word in np.flatnonzero(used).tolist()]
+        ids = texts.ids if used.all() else (used.cumsum() - 1)[texts.ids]
+        encoded = self.encode(each or () for each in rewritten).take(ids).joined(texts.starts)
+        doubts = np.flatnonzero(np.array([each is None for each in rewritten], bool)[ids])
+        if not len(doubts):
+            return encoded
+        again = np.flatnonzero(np.bincount(texts.starts.searchsorted(doubts, "right") - 1))
+        order = np.arange(len(texts.starts) - 1)
+        order[again] = len(order) + np.arange(len(again))
+        return encoded.followed_by(self.encode(map(whole, again.tolist()))).take(order)
 
 
 def starts_of(sizes: Iterable[int]) -> np.ndarray:
-    return np.cumsum([0, *sizes], dtype=np.int64)
-
-
-@kernel
-def mix(sofar: np.uint64, value: np.uint64) -> np.uint64:
-    """Extend a 64-bit hash of a sequence by one value. Collisions are too rare to matter."""
-    mixed = (sofar ^ (value + np.uint64(0x9E3779B97F4A7C15))) * np.uint64(0xBF58476D1CE4E5B9)
-    mixed = (mixed ^ (mixed >> np.uint64(31))) * np.uint64(0x94D049BB133111EB)
-    return mixed ^ (mixed >> np.uint64(29))
-
-
-class HashTable(NamedTuple):
-    """Sorted hashes. They are evenly spread, so a hash's top bits say nearly where it is."""
-
-    keys: np.ndarray
-    bucket_starts: np.ndarray
-    shift: int
-
-
-def hash_table(sorted_keys: np.ndarray) -> HashTable:
-    bits = max(1, len(sorted_keys).bit_length() - 1)
-    sizes = np.bincount((sorted_keys >> (64 - bits)).astype(np.int64), minlength=2**bits)
-    return HashTable(sorted_keys, np.append(0, sizes.cumsum()), 64 - bits)
-
-
-@kernel
-def find(table: HashTable, key: np.uint64) -> int:
-    """The key's index, or -1."""
-    bucket = np.int64(key >> np.uint64(table.shift))
-    for index in range(table.bucket_starts[bucket], table.bucket_starts[bucket + 1]):
-        if table.keys[index] == key:
-            return index
-    return -1
-
-
-@kernel
-def find_all(table: HashTable, keys: np.ndarray) -> np.ndarray:
-    found = np.empty(len(keys), np.int64)
-    for index in range(len(keys)):
-        found[index] = find(table, keys[index])
-    return found
+    return np.fromiter(chain([0], sizes), np.int64).cumsum()

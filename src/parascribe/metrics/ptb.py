@@ -27,6 +27,7 @@ _ABBREVIATIONS = """
     penn tenn va vt wis wisc wyo alex wm jos
     """.split()
 _CAPITALISED_ABBREVIATIONS = "Ark Del Ill La Mass Miss Ore Pa Tex Wash Az".split()
+_NOT_PLAIN = {*_TWO_WORDS, *_ABBREVIATIONS, *map(str.lower, _CAPITALISED_ABBREVIATIONS)}
 _BEFORE_A_NUMBER = frozenset("no nos fig figs ca art pp op prop".split())
 _OPENERS = frozenset(
     """
@@ -72,9 +73,8 @@ _WHOLE_THEN_FRACTION = re.compile(r"(?<!\S)(\d{1,4}) (\d{1,4}/\d{1,4})(?!\S)")
 
 def tokenize(caption: str) -> str:
     """The tokens, joined by spaces."""
-    if not caption.isascii():
-        caption = unicodedata.normalize("NFC", caption).translate(_PLAIN_MARKS)
-    chunks = caption.replace("&amp;", "&").split()
+    caption = _plain(caption)
+    chunks = caption.split()
     tokens = list(map(_tokenize_chunk, chunks))
     joined = " ".join(filter(None, tokens))
     if "." in joined or _STOP_THEN_DIGIT.search(caption):  # rare, so tested for first
@@ -85,6 +85,20 @@ def tokenize(caption: str) -> str:
                 tokens[place] = _in_context(text, chunk, following)
         joined = " ".join(filter(None, tokens))
     return _WHOLE_THEN_FRACTION.sub("\\1\xa0\\2", joined) if "/" in joined else joined
+
+
+def tokenize_alone(chunk: str) -> list[str] | None:
+    """The tokens of text without spaces in it, or None if they depend on its neighbours."""
+    chunk = _plain(chunk)
+    tokens = _tokenize_chunk(chunk)
+    may_keep_stop = chunk[-1:] == "." and tokens.removeprefix("-lrb- ") in _BEFORE_A_NUMBER
+    return None if may_keep_stop or tokens[-1:] == "." or "/" in tokens else tokens.split()
+
+
+def _plain(text: str) -> str:
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).translate(_PLAIN_MARKS)
+    return text.replace("&amp;", "&")
 
 
 def _in_context(tokens: str, chunk: str, following: str) -> str:
@@ -103,8 +117,8 @@ def _tokenize_chunk(chunk: str) -> str:
     word = chunk.removesuffix(",").lower()
     if word.isascii() and word.isalpha() and word not in _TWO_WORDS:
         return word
-    bare = word.removesuffix(".")
-    if len(bare) > 5 and bare.isascii() and bare.isalpha() and bare not in (*_TWO_WORDS, "messrs"):
+    bare = chunk.removesuffix(".").lower()
+    if len(bare) > 1 and bare.isascii() and bare.isalpha() and bare not in _NOT_PLAIN:
         return bare
     tokens, place = [], 0
     while place < len(chunk):

@@ -1,21 +1,23 @@
-"""All the COCO scores against references that are prepared once."""
+"""All the COCO scores, and CHAIR, against references that are prepared once."""
 
 from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from parascribe.core.errors import UsageError, some_of
-from parascribe.metrics import ptb
+from parascribe.metrics import chair
 from parascribe.metrics.bleu import bleu, bleu_statistics
-from parascribe.metrics.cider import Frequencies, cider
+from parascribe.metrics.cider import Frequencies, Vectors, cider
+from parascribe.metrics.hashing import distinct
 from parascribe.metrics.ids import Lexicon, Texts, starts_of
-from parascribe.metrics.meteor.normalise import normalise
-from parascribe.metrics.meteor.score import begin_meteor, meteor
+from parascribe.metrics.meteor.paraphrases import paraphrase_table
+from parascribe.metrics.meteor.score import best_of, meteor, meteor_statistics
 from parascribe.metrics.meteor.words import WordTable
-from parascribe.metrics.names import BLEU, METRICS
-from parascribe.metrics.ngrams import Ngrams, count_ngrams
+from parascribe.metrics.names import BLEU, CHAIR, METRICS, VERIFIED
+from parascribe.metrics.prepared import Prepared
 from parascribe.metrics.rouge import rouge
 
 
@@ -23,58 +25,38 @@ from parascribe.metrics.rouge import rouge
 class Scores:
     """Per-item statistics that add up, so that any resampling of items can be scored cheaply."""
 
-    statistics: dict[str, np.ndarray]  # each (items, k)
+    statistics: dict[str, np.ndarray]  # each (items, k); a mean or a share is a pair to divide
+    invented: Texts | None = None  # CHAIR's finds
 
     def per_item(self) -> dict[str, np.ndarray]:
-        return _scores(self.statistics, 1)
+        return _scores(self.statistics)
 
     def corpus(self) -> dict[str, float]:
-        everything = self.resampled(np.ones((1, len(self))))
-        return {name: float(values[0]) for name, values in everything.items()}
+        sums = {name: values.sum(0, keepdims=True) for name, values in self.statistics.items()}
+        return {name: float(values[0]) for name, values in _scores(sums).items()}
 
-    def resampled(self, counts: np.ndarray) -> dict[str, np.ndarray]:
-        """Corpus scores of each row of `counts` (samples, items): how often it draws each item."""
-        sums = {name: counts @ values for name, values in self.statistics.items()}
-        return _scores(sums, counts.sum(1))
+    def part(self, first: int, last: int) -> "Scores":
+        statistics = {name: values[first:last] for name, values in self.statistics.items()}
+        return Scores(statistics, self.invented and self.invented.take(np.arange(first, last)))
 
     def __len__(self) -> int:
         return len(next(iter(self.statistics.values())))
 
 
-def _scores(sums: dict[str, np.ndarray], items: np.ndarray | int) -> dict[str, np.ndarray]:
+def _scores(sums: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     scores: dict[str, np.ndarray] = {}
     for name, values in sums.items():
         if name == "Bleu":
             scores.update(zip(BLEU, bleu(values).T, strict=True))
         else:
-            scores[name] = meteor(values) if name == "METEOR" else values[:, 0] / items
-    return {name: scores[name] for name in METRICS if name in scores}
+            scores[name] = (
+                meteor(values) if name == "METEOR" else values[:, 0] / values[:, 1].clip(1)
+            )
+    return {name: scores[name] for name in (*METRICS, *CHAIR, *VERIFIED) if name in scores}
 
 
-class _Prepared:
-    """Texts in the form that each scorer reads, made when first needed."""
-
-    def __init__(self, tokens: list[str], lexicon: Lexicon) -> None:
-        self.tokens, self.lexicon = tokens, lexicon
-
-    @cached_property
-    def words(self) -> Texts:
-        return self.lexicon.encode([text.split() for text in self.tokens])
-
-    @cached_property
-    def ngrams(self) -> Ngrams:
-        return count_ngrams(self.words)
-
-    @cached_property
-    def for_rouge(self) -> Texts:
-        # ROUGE-L splits on plain spaces alone, so it keeps "2 1/2" whole.
-        if not any("\xa0" in text for text in self.tokens):
-            return self.words
-        return self.lexicon.encode([text.split(" ") if text else [] for text in self.tokens])
-
-    @cached_property
-    def for_meteor(self) -> Texts:
-        return self.lexicon.encode([normalise(text) for text in self.tokens])
+def _mean(values: np.ndarray) -> np.ndarray:
+    return np.stack([values, np.ones(len(values))], 1)
 
 
 class Scorer:
@@ -82,6 +64,7 @@ class Scorer:
 
     CIDEr's frequencies come from these references, or from `frequencies_from` if given.
     With `tokenized`, all texts are taken to be tokens joined by spaces.
+    For CHAIR, `objects` has the COCO objects that each item has besides those in its references.
     """
 
     def __init__(
@@ -89,13 +72,18 @@ class Scorer:
         references: Sequence[Sequence[str]],
         frequencies_from: Sequence[Sequence[str]] | None = None,
         tokenized: bool = False,
+        objects: Sequence[Collection[str]] | None = None,
     ) -> None:
         for texts in (references, frequencies_from or references):
             if not len(texts) or any(isinstance(item, str) or not len(item) for item in texts):
                 raise UsageError("references must be a list with a list of texts for each item")
-        self._tokenized = tokenized
-        self._lexicon = Lexicon()
-        self._word_table = WordTable(self._lexicon)
+        if objects is not None and len(objects) != len(references):
+            raise UsageError(f"got objects for {len(objects)} of {len(references)} items")
+        if unknown := set().union(*objects or ()) - chair.OBJECT_OF.keys():
+            raise UsageError(f"not among COCO's objects: {some_of(sorted(unknown))}")
+        self._tokenized, self._objects = tokenized, objects or ()
+        self._lexicon, self._meteor_lexicon = Lexicon(), Lexicon()
+        self._word_table = WordTable(self._meteor_lexicon)
         self._references = self._prepare([text for item in references for text in item])
         self._starts = starts_of(map(len, references))
         self._frequencies_from = frequencies_from
@@ -122,35 +110,53 @@ class Scorer:
             raise UsageError(f"got {len(candidates)} candidates for {len(chosen)} items")
         if chosen.min() < 0 or chosen.max() >= count:
             raise UsageError(f"items must be between 0 and {count - 1}")
-        if not metrics or set(metrics) - set(METRICS):
-            raise UsageError(f"choose metrics from {some_of(METRICS, 7)}")
+        if not metrics or set(metrics) - {*METRICS, *CHAIR}:
+            raise UsageError(f"choose metrics from {some_of((*METRICS, *CHAIR), 9)}")
         spans = np.stack([self._starts[chosen], self._starts[chosen + 1]], 1)
         ours, theirs = self._prepare(candidates), self._references
-        statistics, aligning = {}, None
-        if "METEOR" in metrics:
-            texts = ours.for_meteor, theirs.for_meteor  # these add words, so they come first
-            aligning = begin_meteor(*texts, spans, self._word_table.current())
+        aligning = self._begin_meteor(ours, chosen) if "METEOR" in metrics else None
+        statistics, invented = {}, None
         if set(BLEU) & set(metrics):
             statistics["Bleu"] = bleu_statistics(ours.ngrams, theirs.ngrams, spans)
         if "ROUGE_L" in metrics:
-            statistics["ROUGE_L"] = rouge(ours.for_rouge, theirs.for_rouge, spans)[:, None]
+            values = rouge(ours.for_rouge, theirs.for_rouge, spans, len(self._lexicon))
+            statistics["ROUGE_L"] = _mean(values)
         if "CIDEr" in metrics:
-            frequencies, weights = self._cider_weights
-            values = cider(
-                ours.ngrams, frequencies.weigh(ours.ngrams), theirs.ngrams, weights, spans
-            )
-            statistics["CIDEr"] = values[:, None]
-        return lambda: Scores(statistics | ({"METEOR": aligning()} if aligning else {}))
+            frequencies, vectors = self._cider_vectors
+            statistics["CIDEr"] = _mean(cider(frequencies.weigh(ours.ngrams), vectors, spans))
+        if set(CHAIR) & set(metrics):
+            invented = chair.invented_objects(ours.objects, self._present[chosen])
+            wrong, named = np.diff(invented.starts), np.diff(ours.objects.starts)
+            statistics |= {"CHAIRs": _mean(wrong > 0), "CHAIRi": np.stack([wrong, named], 1)}
+        return lambda: Scores(statistics | ({"METEOR": aligning()} if aligning else {}), invented)
 
-    def _prepare(self, texts: Sequence[str]) -> _Prepared:
-        distinct = {text: text if self._tokenized else ptb.tokenize(text) for text in set(texts)}
-        return _Prepared([distinct[text] for text in texts], self._lexicon)
+    def _prepare(self, texts: Sequence[str]) -> Prepared:
+        return Prepared(texts, self._lexicon, self._meteor_lexicon, self._tokenized)
+
+    def _begin_meteor(self, ours: Prepared, chosen: np.ndarray) -> Callable[[], np.ndarray]:
+        # Only the references that these items have, since a reward scores few of many.
+        own = Texts(self._references.numbers, self._starts).take(chosen)
+        used = distinct(own.ids)
+        texts = ours.for_meteor, self._references.for_meteor.take(used)  # these add words
+        pairs = np.stack([ours.numbers[own.owners()], used.searchsorted(own.ids)], 1)
+        words, pool = self._word_table.current(), ThreadPoolExecutor(1)
+        paraphrase_table()  # its first use is long, and Ctrl-C reaches only this thread
+        job = pool.submit(lambda: best_of(meteor_statistics(*texts, pairs, words), own.starts))
+        pool.shutdown(wait=False)
+        return job.result
 
     @cached_property
-    def _cider_weights(self) -> tuple[Frequencies, np.ndarray]:
+    def _cider_vectors(self) -> tuple[Frequencies, Vectors]:
         source, starts = self._references, self._starts
         if self._frequencies_from:
             source = self._prepare([text for item in self._frequencies_from for text in item])
             starts = starts_of(map(len, self._frequencies_from))
         frequencies = Frequencies(source.ngrams, starts)
         return frequencies, frequencies.weigh(self._references.ngrams)
+
+    @cached_property
+    def _present(self) -> np.ndarray:
+        present = chair.as_table(self._references.objects.joined(self._starts))
+        for row, names in zip(present, self._objects, strict=False):
+            row[[chair.OBJECT_OF[name] for name in names]] = True
+        return present

@@ -5,15 +5,17 @@ synonym match gains nothing. And a match's distance is charged to the siblings t
 not to itself.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from parascribe.metrics.ids import kernel
 from parascribe.metrics.meteor.matches import (
     CANDIDATE_LENGTH,
     CANDIDATE_START,
     EXACT,
     LENGTH,
     MATCHER,
+    MOST_MATCHES,
     START,
 )
 
@@ -22,114 +24,145 @@ BEAM = 40
 _CHUNK = 1 << 32
 _GAIN = 1 << 48
 _SKIP, _CARRY = -1, -2
+_PARENT_BITS = 6
+# A path is its rank, where its phrase ends in the reference, where its open chunk ends in the
+# candidate (or -1), and then one bit for each candidate word that it has used.
+_RANK, _PHRASE_END, _CHUNK_END, _USED = range(4)
 
 
-@kernel
-def align(matches: np.ndarray, starts: np.ndarray, candidate_length: int) -> np.ndarray:
-    """The indices of the chosen matches, last first."""
-    positions = len(starts) - 1
-    fixed = _fixed_matches(matches, positions, candidate_length)
-    gains = np.empty(len(matches), np.int64)
-    for match in range(len(matches)):
-        halves = matches[match, LENGTH] // 2 + matches[match, CANDIDATE_LENGTH] // 2
-        gains[match] = _GAIN * (2 if matches[match, MATCHER] == EXACT else halves)
-    # A path, now and next: its rank, where its phrase ends in the reference, where its open chunk
-    # ends in the candidate (or -1), and one bit for each candidate word that it has used.
-    paths = np.zeros((2, BEAM, 4 + candidate_length // 64), np.int64)
-    paths[0, 0, 2] = -1
-    parents = np.empty((positions, BEAM), np.int32)
-    taken = np.empty((positions, BEAM), np.int32)
-    ranks = np.empty(BEAM, np.int64)
+class Beam(NamedTuple):
+    """One thread's working memory."""
+
+    paths: np.ndarray  # (2, columns, BEAM): now and next
+    ranks: np.ndarray  # of the children kept so far
+    steps: np.ndarray  # (positions, BEAM): each child's match, above the bits of its parent
+    covers: np.ndarray  # how many matches each word is in: the reference's, then the candidate's
+    gains: np.ndarray  # for each match
+    chosen: np.ndarray
+
+
+def room_to_align(longest_candidate: int, longest_reference: int) -> Beam:
+    return Beam(
+        np.empty((2, _USED + 1 + longest_candidate // 64, BEAM), np.int64),
+        np.empty(BEAM, np.int64),
+        np.empty((longest_reference, BEAM), np.int64),
+        np.empty(longest_reference + longest_candidate, np.int64),
+        np.empty(MOST_MATCHES, np.int64),
+        np.empty(longest_reference, np.int64),
+    )
+
+
+def align(matches: np.ndarray, starts: np.ndarray, candidate_length: int, beam: Beam) -> int:
+    """Put the indices of the chosen matches in `beam.chosen`, last first. Returns how many."""
+    positions, columns = len(starts) - 1, _USED + 1 + (candidate_length >> 6)
+    _count_covers(matches, positions, candidate_length, beam.covers)
+    for column in range(columns):
+        beam.paths[0, column, 0] = -1 if column == _CHUNK_END else 0
     count = 1
     for place in range(positions):
-        now, size, most = place % 2, 0, 0
-        for match in range(starts[place], starts[place + 1]):
-            most = max(most, gains[match])
+        now, later, steps = beam.paths[place & 1], beam.paths[~place & 1], beam.steps[place]
+        own = matches[starts[place] : starts[place + 1]]
+        fixed = len(own) == 1 and _is_alone(own[0], positions, beam.covers)
+        count = _branch(now, count, place, own, fixed, beam.gains, beam.ranks, steps)
         for path in range(count):
-            rank, chunk_end = paths[now, path, 0], paths[now, path, 2]
-            if size == BEAM and rank - most >= ranks[BEAM - 1]:
-                break  # paths are in order, so no later one has a child that would be kept
-            inside = place < paths[now, path, 1]
-            last = starts[place] if inside else starts[place + 1]
-            # Each match at this position in turn, and finally taking none.
-            for choice in range(starts[place], last + 1):
-                match, child = choice, rank
-                if choice == last:
-                    if not inside and last > starts[place] and fixed[last - 1]:
-                        break
-                    match = _CARRY if inside else _SKIP
-                    if not inside and chunk_end >= 0:
-                        child += _CHUNK
-                else:
-                    first, length = (
-                        matches[match, CANDIDATE_START],
-                        matches[match, CANDIDATE_LENGTH],
-                    )
-                    used = 0
-                    for word in range(first, first + length):
-                        used |= (paths[now, path, 3 + (word >> 6)] >> (word & 63)) & 1
-                    if used:
-                        continue
-                    child -= gains[match]
-                    if chunk_end >= 0 and chunk_end != first:
-                        child += _CHUNK
-                    if fixed[match]:
-                        child += abs(place - first)
-                    else:
-                        rank += abs(place - first)
-                # Keep the best BEAM children, the earlier winning a tie.
-                if size == BEAM and child >= ranks[BEAM - 1]:
-                    continue
-                size = min(size + 1, BEAM)
-                slot = size - 1
-                while slot > 0 and ranks[slot - 1] > child:
-                    ranks[slot] = ranks[slot - 1]
-                    parents[place, slot] = parents[place, slot - 1]
-                    taken[place, slot] = taken[place, slot - 1]
-                    slot -= 1
-                ranks[slot], parents[place, slot], taken[place, slot] = child, path, match
-        count, later = size, 1 - now
-        for path in range(count):
-            for column in range(1, paths.shape[2]):
-                paths[later, path, column] = paths[now, parents[place, path], column]
-            paths[later, path, 0], match = ranks[path], taken[place, path]
-            if match == _SKIP:
-                paths[later, path, 2] = -1
-            elif match != _CARRY:
-                first, length = matches[match, CANDIDATE_START], matches[match, CANDIDATE_LENGTH]
-                paths[later, path, 1] = place + matches[match, LENGTH]
-                paths[later, path, 2] = first + length
+            parent, match = steps[path] & ((1 << _PARENT_BITS) - 1), steps[path] >> _PARENT_BITS
+            later[_RANK, path], later[_PHRASE_END, path] = (
+                beam.ranks[path],
+                now[_PHRASE_END, parent],
+            )
+            later[_CHUNK_END, path] = now[_CHUNK_END, parent] if match == _CARRY else -1
+            for column in range(_USED, columns):
+                later[column, path] = now[column, parent]
+            if match >= 0:
+                first, length = own[match, CANDIDATE_START], own[match, CANDIDATE_LENGTH]
+                later[_PHRASE_END, path] = place + own[match, LENGTH]
+                later[_CHUNK_END, path] = first + length
                 for word in range(first, first + length):
-                    paths[later, path, 3 + (word >> 6)] |= 1 << (word & 63)
+                    later[_USED + (word >> 6), path] |= 1 << (word & 63)
 
-    best, best_rank = 0, 0
+    best, best_rank, size, ends = 0, 0, 0, beam.paths[positions & 1]
     for path in range(count):
-        rank = paths[positions % 2, path, 0] + _CHUNK * (paths[positions % 2, path, 2] >= 0)
+        rank = ends[_RANK, path] + _CHUNK * (ends[_CHUNK_END, path] >= 0)
         if path == 0 or rank < best_rank:
             best, best_rank = path, rank
-    chosen, size = np.empty(positions, np.int64), 0
     for place in range(positions - 1, -1, -1):
-        if taken[place, best] >= 0:
-            chosen[size] = taken[place, best]
+        step = beam.steps[place, best]
+        if step >= 0:
+            beam.chosen[size] = starts[place] + (step >> _PARENT_BITS)
             size += 1
-        best = parents[place, best]
-    return chosen[:size]
+        best = step & ((1 << _PARENT_BITS) - 1)
+    return size
 
 
-@kernel
-def _fixed_matches(matches: np.ndarray, positions: int, candidate_length: int) -> np.ndarray:
-    """Which matches share no word with any other. Every path takes these."""
-    covers = np.zeros(positions + candidate_length, np.int64)  # reference words, then candidate's
-    fixed = np.ones(len(matches), np.bool_)
-    for checking in (False, True):
+def _branch(
+    paths: np.ndarray,
+    count: int,
+    place: int,
+    matches: np.ndarray,
+    fixed: bool,
+    gains: np.ndarray,
+    ranks: np.ndarray,
+    steps: np.ndarray,
+) -> int:
+    """Keep the best children of the paths: one for each free match here, and one that takes none.
+
+    A `fixed` match shares no word with any other, and every path takes it.
+    """
+    size = most = 0
+    for match in range(len(matches)):
+        halves = (matches[match, LENGTH] >> 1) + (matches[match, CANDIDATE_LENGTH] >> 1)
+        gains[match] = _GAIN * (2 if matches[match, MATCHER] == EXACT else halves)
+        most = max(most, gains[match])
+    for path in range(count):
+        rank, chunk_end = paths[_RANK, path], paths[_CHUNK_END, path]
+        if size == BEAM and rank - most >= ranks[BEAM - 1]:
+            break  # paths are in order, so no later one has a child that would be kept
+        if place < paths[_PHRASE_END, path]:
+            size = _keep(ranks, steps, size, rank, _CARRY << _PARENT_BITS | path)
+            continue
         for match in range(len(matches)):
-            for first, length in (
-                (matches[match, START], matches[match, LENGTH]),
-                (positions + matches[match, CANDIDATE_START], matches[match, CANDIDATE_LENGTH]),
-            ):
-                for word in range(first, first + length):
-                    if not checking:
-                        covers[word] += 1
-                    elif covers[word] > 1:
-                        fixed[match] = False
-    return fixed
+            first, used = matches[match, CANDIDATE_START], 0
+            for word in range(first, first + matches[match, CANDIDATE_LENGTH]):
+                used |= paths[_USED + (word >> 6), path] >> (word & 63)
+            if not used & 1:
+                child = rank - gains[match] + _CHUNK * ((chunk_end >= 0) & (chunk_end != first))
+                child += fixed * abs(place - first)
+                size = _keep(ranks, steps, size, child, match << _PARENT_BITS | path)
+                rank += abs(place - first)
+        if not fixed:
+            child = rank + _CHUNK * (chunk_end >= 0)
+            size = _keep(ranks, steps, size, child, _SKIP << _PARENT_BITS | path)
+    return size
+
+
+def _keep(ranks: np.ndarray, steps: np.ndarray, size: int, rank: int, step: int) -> int:
+    """Insert a child among the best BEAM, the earlier winning a tie."""
+    if size == BEAM and rank >= ranks[BEAM - 1]:
+        return size
+    slot = min(size, BEAM - 1)
+    while slot > 0 and ranks[slot - 1] > rank:
+        ranks[slot], steps[slot] = ranks[slot - 1], steps[slot - 1]
+        slot -= 1
+    ranks[slot], steps[slot] = rank, step
+    return min(size + 1, BEAM)
+
+
+def _count_covers(
+    matches: np.ndarray, positions: int, candidate_length: int, covers: np.ndarray
+) -> None:
+    for word in range(positions + candidate_length):
+        covers[word] = 0
+    for match in range(len(matches)):
+        for word in range(matches[match, LENGTH]):
+            covers[matches[match, START] + word] += 1
+        for word in range(matches[match, CANDIDATE_LENGTH]):
+            covers[positions + matches[match, CANDIDATE_START] + word] += 1
+
+
+def _is_alone(match: np.ndarray, positions: int, covers: np.ndarray) -> bool:
+    alone = True
+    for word in range(match[LENGTH]):
+        alone &= covers[match[START] + word] == 1
+    for word in range(match[CANDIDATE_LENGTH]):
+        alone &= covers[positions + match[CANDIDATE_START] + word] == 1
+    return alone

@@ -1,159 +1,200 @@
 """Listing every possible match between a candidate and a reference, in METEOR's order."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from parascribe.metrics.ids import find, kernel, mix
-from parascribe.metrics.meteor.paraphrases import LONGEST_PHRASE, Paraphrases
+from parascribe.metrics.ids import Texts
+from parascribe.metrics.meteor.paraphrases import FIRST, PHRASE, SIZE, Phrased
 from parascribe.metrics.meteor.words import Words
 
 EXACT, STEM, SYNONYM, PARAPHRASE = range(4)
 # The columns of a match.
 START, LENGTH, CANDIDATE_START, CANDIDATE_LENGTH, MATCHER = range(5)
-Match = tuple[int, int, int, int, int]
-_FILTER_SIZE = 1 << 12
 # Texts that repeat a few words have matches by the square of their length. Past this many, only
 # words at about the same place in both may match.
 MOST_MATCHES = 1_000_000
 
 
-@kernel
-def list_matches(
-    candidate: np.ndarray, reference: np.ndarray, words: Words, table: Paraphrases
-) -> tuple[np.ndarray, np.ndarray]:
-    """Matches (M, 5), and where those of each reference position start among them."""
-    reach = np.int64(len(candidate))
-    found = _find(candidate, reference, words, table, reach)
-    while len(found) > MOST_MATCHES and reach > 0:
-        reach //= 4
-        found = _find(candidate, reference, words, table, reach)
+class Corpus(NamedTuple):
+    candidates: Phrased
+    references: Phrased
+    in_candidates: Texts  # each phrase's paraphrases that some candidate has
+    in_references: Texts
+    words: Words
+
+
+class Chains(NamedTuple):
+    """For each key a linked list of values. Link 0 ends a list."""
+
+    heads: np.ndarray
+    links: np.ndarray  # (room, 2): the value, and the next link
+
+
+class Matching(NamedTuple):
+    """One thread's working memory."""
+
+    stems: Chains  # to the candidate's positions
+    synsets: Chains  # likewise
+    our_phrases: Chains  # to rows of the phrases
+    their_phrases: Chains
+    is_synonym: np.ndarray  # for each position of the candidate
+    found: np.ndarray  # (room, 5)
+    matches: np.ndarray  # the same, by reference position
+    starts: np.ndarray  # where those of each position start
+
+
+def room_to_match(corpus: Corpus) -> Matching:
+    def chains(keys: int, starts: np.ndarray) -> Chains:
+        return Chains(np.zeros(keys, np.int32), np.empty((np.diff(starts).max() + 1, 2), np.int32))
+
+    ours, theirs, synsets = corpus.candidates.texts, corpus.references.texts, corpus.words.synsets
+    synset_starts = np.append(0, np.diff(synsets.starts)[ours.ids].cumsum())[ours.starts]
+    return Matching(
+        chains(len(corpus.words.stems), ours.starts),
+        chains(synsets.ids.max(initial=0) + 1, synset_starts),
+        chains(len(corpus.in_candidates.starts), corpus.candidates.starts),
+        chains(len(corpus.in_references.starts), corpus.references.starts),
+        np.zeros(np.diff(ours.starts).max(), np.uint8),
+        np.empty((MOST_MATCHES, 5), np.int32),
+        np.empty((MOST_MATCHES, 5), np.int32),
+        np.empty(np.diff(theirs.starts).max() + 2, np.int64),
+    )
+
+
+def text_of(side: Phrased, text: int) -> np.ndarray:
+    return side.texts.ids[side.texts.starts[text] : side.texts.starts[text + 1]]
+
+
+def index_candidate(corpus: Corpus, item: int, work: Matching, adding: bool) -> None:
+    """Add a candidate to the chains, or take it out again. Its references then share the work."""
+    ours, synsets, link = text_of(corpus.candidates, item), corpus.words.synsets, 0
+    for place in range(len(ours) - 1, -1, -1):
+        _link(work.stems, corpus.words.stems[ours[place]], place, place + 1, adding)
+        for index in range(synsets.starts[ours[place]], synsets.starts[ours[place] + 1]):
+            link += 1
+            _link(work.synsets, synsets.ids[index], place, link, adding)
+    _index_phrases(corpus.candidates, item, work.our_phrases, adding)
+
+
+def _index_phrases(side: Phrased, text: int, chains: Chains, adding: bool) -> None:
+    first = side.starts[text]
+    for row in range(side.starts[text + 1] - 1, first - 1, -1):
+        _link(chains, side.phrases[row, PHRASE], row, row - first + 1, adding)
+
+
+def _link(chains: Chains, key: int, value: int, link: int, adding: bool) -> None:
+    chains.links[link, 0], chains.links[link, 1] = value, chains.heads[key]
+    chains.heads[key] = link if adding else 0
+
+
+def list_matches(corpus: Corpus, item: int, other: int, work: Matching) -> int:
+    """Fill `work.matches` and `work.starts` for the indexed candidate. Returns how many."""
+    ours, theirs = text_of(corpus.candidates, item), text_of(corpus.references, other)
+    identical = len(ours) == len(theirs)
+    for place in range(len(ours) if identical else 0):
+        identical &= ours[place] == theirs[place]
+    _index_phrases(corpus.references, other, work.their_phrases, True)
+    reach = len(ours)
+    while True:
+        band = len(ours), len(theirs), reach
+        size = _match_words(ours, theirs, corpus.words, identical, band, work)
+        for swapped in range(0 if identical else 2):
+            size = _match_phrases(corpus, item, other, swapped, band, work, size)
+        if size < MOST_MATCHES or not reach:
+            break
+        reach >>= 2
+    _index_phrases(corpus.references, other, work.their_phrases, False)
 
     # A stable counting sort by reference position.
-    starts = np.zeros(len(reference) + 2, np.int64)
-    for entry in found:
-        starts[entry[START] + 2] += 1
-    for place in range(len(reference)):
+    found, starts = work.found, work.starts
+    for place in range(len(theirs) + 2):
+        starts[place] = 0
+    for match in range(size):
+        starts[found[match, START] + 2] += 1
+    for place in range(len(theirs)):
         starts[place + 2] += starts[place + 1]
-    matches = np.empty((len(found), 5), np.int64)
-    for entry in found:
+    for match in range(size):
         for column in range(5):
-            matches[starts[entry[START] + 1], column] = entry[column]
-        starts[entry[START] + 1] += 1
-    return matches, starts[:-1]
+            work.matches[starts[found[match, START] + 1], column] = found[match, column]
+        starts[found[match, START] + 1] += 1
+    return size
 
 
-@kernel
-def _find(
-    candidate: np.ndarray, reference: np.ndarray, words: Words, table: Paraphrases, reach: int
-) -> list[Match]:
-    """The matches within `reach` words of the diagonal; or, once there are too many, some."""
-    found = [(0, 0, 0, 0, 0) for _ in range(0)]
-    # The candidate's positions that each of the reference's may match: from, and up to.
-    band = np.empty((len(reference), 2), np.int64)
-    identical = len(candidate) == len(reference)
-    for place in range(len(reference)):
-        middle = place * len(candidate) // len(reference)
-        band[place, 0] = max(0, middle - reach)
-        band[place, 1] = min(len(candidate), middle + reach + 1)
-    most = MOST_MATCHES if reach else 1 << 62
-    for place in range(len(reference)):
-        identical = identical and candidate[place] == reference[place]
-        for other in range(band[place, 0], band[place, 1]):
-            if reference[place] == candidate[other]:
-                found.append((place, 1, other, 1, EXACT))
-        if len(found) > most:
-            return found
-    if not identical:
-        _match_related_words(candidate, reference, words, band, most, found)
-        ours, theirs = _phrases(candidate, words, table), _phrases(reference, words, table)
-        for sources, others, swapped in ((theirs, ours, False), (ours, theirs, True)):
-            _match_paraphrases(sources, others, swapped, table, band, most, found)
-    return found
+def _add(
+    found: np.ndarray, size: int, band: tuple[int, int, int], match: tuple[int, int, int, int, int]
+) -> int:
+    """Add a match if there is room, and it lies within `reach` words of the diagonal."""
+    ours, theirs, reach = band
+    if size == MOST_MATCHES or (
+        reach < ours and abs(match[CANDIDATE_START] - match[START] * ours // theirs) > reach
+    ):
+        return size
+    found[size, 0], found[size, 1], found[size, 2], found[size, 3], found[size, 4] = match
+    return size + 1
 
 
-@kernel
-def _match_related_words(
-    candidate: np.ndarray,
-    reference: np.ndarray,
+def _match_words(
+    ours: np.ndarray,
+    theirs: np.ndarray,
     words: Words,
-    band: np.ndarray,
-    most: int,
-    found: list[Match],
-) -> None:
-    stems, synsets, bounds = words.stems, words.synsets, words.synset_starts
-    # The candidate's synsets as chains, by their low bits: (synset, position, next in the chain).
-    size = 0
-    for word in candidate:
-        size += bounds[word + 1] - bounds[word]
-    first, links = np.full(_FILTER_SIZE, -1, np.int32), np.empty((size, 3), np.int64)
-    for other, word in enumerate(candidate):
-        for index in range(bounds[word], bounds[word + 1]):
-            size, slot = size - 1, synsets[index] & (_FILTER_SIZE - 1)
-            links[size, 0], links[size, 1], links[size, 2] = synsets[index], other, first[slot]
-            first[slot] = size
-    our_stems, shared_with = stems[candidate], np.full(len(candidate), -1)
-    for place, word in enumerate(reference):
-        if len(found) > most:
-            return
-        stem, kin, synonyms, (low, high) = stems[word], 0, 0, band[place]
-        for other in range(low, high):
-            kin += (our_stems[other] == stem) & (candidate[other] != word)
-        for index in range(bounds[word], bounds[word + 1]):
-            link = np.int64(first[synsets[index] & (_FILTER_SIZE - 1)])
-            while link >= 0:
-                if links[link, 0] == synsets[index] and candidate[links[link, 1]] != word:
-                    shared_with[links[link, 1]] = place
-                    synonyms += 1
-                link = links[link, 2]
-        for other in range(low, high if kin else 0):
-            if our_stems[other] == stem and candidate[other] != word:
-                found.append((place, 1, other, 1, STEM))
-        for other in range(low, high if synonyms else 0):
-            if shared_with[other] == place:
-                found.append((place, 1, other, 1, SYNONYM))
+    exact_only: bool,
+    band: tuple[int, int, int],
+    work: Matching,
+) -> int:
+    size, synsets = 0, words.synsets
+    for place in range(len(theirs)):
+        word, synonyms = theirs[place], False
+        if size == MOST_MATCHES:
+            break
+        for matcher in range(STEM if exact_only else SYNONYM):
+            link = work.stems.heads[words.stems[word]]
+            while link:
+                partner, link = np.int64(work.stems.links[link, 0]), work.stems.links[link, 1]
+                if (ours[partner] == word) == (matcher == EXACT):
+                    size = _add(work.found, size, band, (place, 1, partner, 1, matcher))
+        for index in range(synsets.starts[word], 0 if exact_only else synsets.starts[word + 1]):
+            link = work.synsets.heads[synsets.ids[index]]
+            while link:
+                partner, link = np.int64(work.synsets.links[link, 0]), work.synsets.links[link, 1]
+                if ours[partner] != word:
+                    work.is_synonym[partner] = synonyms = True
+        for partner in range(len(ours) if synonyms else 0):
+            if work.is_synonym[partner]:
+                work.is_synonym[partner] = False
+                size = _add(work.found, size, band, (place, 1, partner, 1, SYNONYM))
+    return size
 
 
-@kernel
-def _phrases(text: np.ndarray, words: Words, table: Paraphrases) -> list[tuple[int, int, int]]:
-    """The table's phrases in a text, as (phrase, start, length), by start and then length."""
-    found = [(0, 0, 0) for _ in range(0)]
-    hashes, phrases = words.hashes, table.phrases
-    for start in range(len(text)):
-        key = np.uint64(0)
-        for length in range(1, min(LONGEST_PHRASE, len(text) - start) + 1):
-            key = mix(key, hashes[text[start + length - 1]])
-            phrase = find(phrases, key)
-            if phrase < 0:
-                break
-            found.append((phrase, start, length))
-    return found
-
-
-@kernel
-def _match_paraphrases(
-    sources: list[tuple[int, int, int]],
-    others: list[tuple[int, int, int]],
-    swapped: bool,
-    table: Paraphrases,
-    band: np.ndarray,
-    most: int,
-    found: list[Match],
-) -> None:
-    """Wherever the other text rephrases a source. Sources are the reference's, unless `swapped`."""
-    targets, starts = table.targets, table.starts
-    first = np.full(_FILTER_SIZE, -1, np.int32)  # chains of `others`, by a phrase's low bits
-    following = np.empty(len(others), np.int32)
-    for index in range(len(others) - 1, -1, -1):
-        slot = others[index][0] % _FILTER_SIZE
-        following[index], first[slot] = first[slot], index
-    for source in sources:
-        if len(found) > most:
-            return
-        phrase = source[0]
-        for entry in range(starts[phrase], starts[phrase + 1]):
-            index = first[targets[entry] & (_FILTER_SIZE - 1)]
-            while index >= 0:
-                if others[index][0] == targets[entry]:
-                    theirs, ours = (others[index], source) if swapped else (source, others[index])
-                    if band[theirs[1], 0] <= ours[1] < band[theirs[1], 1]:
-                        found.append((theirs[1], theirs[2], ours[1], ours[2], PARAPHRASE))
-                index = following[index]
+def _match_phrases(
+    corpus: Corpus,
+    item: int,
+    other: int,
+    swapped: int,
+    band: tuple[int, int, int],
+    work: Matching,
+    size: int,
+) -> int:
+    """Wherever one text rephrases a phrase of the reference, or if `swapped` of the candidate."""
+    ours, theirs = corpus.candidates.phrases, corpus.references.phrases
+    side, text = (corpus.candidates, item) if swapped else (corpus.references, other)
+    table = corpus.in_references if swapped else corpus.in_candidates
+    chains = work.their_phrases if swapped else work.our_phrases
+    for source in range(side.starts[text], side.starts[text + 1]):
+        phrase = side.phrases[source, PHRASE]
+        if size == MOST_MATCHES:
+            break
+        for entry in range(table.starts[phrase], table.starts[phrase + 1]):
+            link = chains.heads[np.uint32(table.ids[entry])]
+            while link:
+                target, link = np.int64(chains.links[link, 0]), chains.links[link, 1]
+                our, their = (source, target) if swapped else (target, source)
+                match = (
+                    np.int64(theirs[their, FIRST]),
+                    np.int64(theirs[their, SIZE]),
+                    np.int64(ours[our, FIRST]),
+                    np.int64(ours[our, SIZE]),
+                    PARAPHRASE,
+                )
+                size = _add(work.found, size, band, match)
+    return size

@@ -9,6 +9,7 @@ _PLAIN_MARKS = str.maketrans({"‘": "'", "’": "'", "`": "'", "“": '"', "”
 _KEEP_THEIR_STOP = frozenset(["v", "vs", "rev"])
 _OTHER_MARK = re.compile(rf"([^{_ALNUM} .'`,\-‘’])")
 _DOTS = re.compile(r"\.{2,}")
+_REACHES_OUT = re.compile(r"[.,]|['`‘’]$")
 _ANY_LETTER = re.compile(f"[{_LETTER}]")
 
 
@@ -33,6 +34,13 @@ _PASSES = {
         (r"([0-9])'(s)", r"\1 '\2"),
     ),
 }
+
+
+def normalise_alone(token: str) -> list[str] | None:
+    """What one token becomes in any text, or None if that depends on its neighbours."""
+    if token.isascii() and token.isalnum():
+        return [token]
+    return None if _REACHES_OUT.search(token) else normalise(token)
 
 
 def normalise(tokens: str) -> list[str]:

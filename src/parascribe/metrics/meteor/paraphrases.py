@@ -1,4 +1,4 @@
-"""METEOR's 5.3 million paraphrases, compiled once into arrays that are mapped from the cache."""
+"""METEOR's 5.3 million paraphrases, and the few of them that some texts can use."""
 
 import gzip
 from collections.abc import Iterator
@@ -8,76 +8,117 @@ from typing import NamedTuple
 
 import numpy as np
 
-from parascribe.core.errors import ParascribeError
-from parascribe.core.files import cache_folder, replacing
 from parascribe.core.progress import log, progress
-from parascribe.metrics.ids import HashTable, find_all, hash_table, kernel, mix
-from parascribe.metrics.meteor.words import HASH_START, HASH_STEP, data_file
+from parascribe.metrics.hashing import (
+    HASH_START,
+    HASH_STEP,
+    HashTable,
+    distinct,
+    find,
+    find_all,
+    hash_table,
+    mix,
+)
+from parascribe.metrics.ids import Texts
+from parascribe.metrics.meteor.data import Lists, cached_lists, data_file, grouped
+from parascribe.metrics.native import kernel
 
-FORMAT_VERSION = 1
 LONGEST_PHRASE = 7
-_PARTS = ("keys", "bucket_starts", "starts", "targets")
+PHRASE, FIRST, SIZE = range(3)
 
 
-class Paraphrases(NamedTuple):
-    """Phrase p's paraphrases are targets[starts[p] : starts[p + 1]], in the file's order.
+class Phrased(NamedTuple):
+    """Texts, with the table's phrases that are in them."""
 
-    Every beginning of a phrase is a phrase too, so a search can stop at the first miss.
-    """
-
-    phrases: HashTable
-    starts: np.ndarray
-    targets: np.ndarray
+    texts: Texts
+    phrases: np.ndarray  # (P, 3): the phrase, its first word and its size; by start, then size
+    starts: np.ndarray  # text t's are phrases[starts[t] : starts[t + 1]]
 
 
 @cache
-def paraphrases() -> Paraphrases:
-    folder = cache_folder() / f"meteor-v{FORMAT_VERSION}"
-    try:
-        return _load(folder)
-    except (OSError, ValueError, EOFError):  # absent or damaged
-        parts = _compile(data_file("data/paraphrase-en.gz"))
-    try:
-        for name, array in zip(_PARTS, parts, strict=True):
-            with replacing(folder / f"{name}.npy") as partial, partial.open("wb") as file:
-                np.save(file, array)
-    except ParascribeError as error:
-        log.warning("%s, so the table will be prepared again next time", error)
-        return _table(*parts)
-    return _load(folder)
+def paraphrase_table() -> Lists:
+    """Every beginning of a phrase is a key too, so a search can stop at the first miss."""
+    return cached_lists("", _compile)
 
 
-def _load(folder: Path) -> Paraphrases:
-    return _table(*(np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r")) for name in _PARTS))
+def with_phrases(texts: Texts, hashes: np.ndarray) -> Phrased:
+    """`hashes` are those of the lexicon's words."""
+    room = np.empty((LONGEST_PHRASE * len(texts.ids), 3), np.int32)
+    found = Phrased(texts, room, np.zeros_like(texts.starts))
+    size = _find_phrases(found, hashes, paraphrase_table()[0])
+    return found._replace(phrases=room[:size])
 
 
-def _table(*parts: np.ndarray) -> Paraphrases:
-    keys, buckets, starts, targets = parts
-    for part in parts:  # as when mapped, or the scorer would be compiled a second time
-        part.flags.writeable = False
-    return Paraphrases(
-        HashTable(keys, buckets, 65 - (len(buckets) - 1).bit_length()), starts, targets
-    )
+@kernel
+def _find_phrases(found: Phrased, hashes: np.ndarray, table: HashTable) -> int:
+    size, texts, phrases = 0, found.texts, found.phrases
+    for text in range(len(texts.starts) - 1):
+        start, end = texts.starts[text], texts.starts[text + 1]
+        for first in range(start, end):
+            key = np.uint64(0)
+            for last in range(first, min(end, first + LONGEST_PHRASE)):
+                key = mix(key, hashes[texts.ids[last]])
+                phrase = find(table, key)
+                if phrase < 0:
+                    break
+                phrases[size, PHRASE], phrases[size, FIRST] = phrase, first - start
+                phrases[size, SIZE] = last - first + 1
+                size += 1
+        found.starts[text + 1] = size
+    return size
 
 
-def _compile(path: Path) -> tuple[np.ndarray, ...]:
+def narrowed(ours: Phrased, theirs: Phrased) -> tuple[Phrased, Phrased, Texts, Texts]:
+    """Both sides with their phrases renumbered from 0; then, by those numbers, each phrase's
+    paraphrases that our side has, and those that theirs has. They keep the file's order."""
+    table, starts, targets = paraphrase_table()
+    sides = np.zeros(len(table.keys), np.uint8)
+    sides[ours.phrases[:, PHRASE]] = 1
+    sides[theirs.phrases[:, PHRASE]] |= 2
+    present = np.flatnonzero(sides)
+    numbers = np.empty(len(sides), np.int32)
+    numbers[present] = np.arange(len(present))
+    room = int((starts[present + 1] - starts[present]).sum()) + 1
+
+    def renumbered(side: Phrased) -> Phrased:
+        phrases = side.phrases.copy()
+        phrases[:, PHRASE] = numbers[phrases[:, PHRASE]]
+        return side._replace(phrases=phrases)
+
+    def paraphrases(side: int) -> Texts:
+        kept = Texts(np.empty(room, np.int32), np.zeros(len(present) + 1, np.int64))
+        size = _keep(Texts(targets, starts), present, sides, side, kept)
+        return Texts(numbers[kept.ids[:size]], kept.starts)
+
+    return renumbered(ours), renumbered(theirs), paraphrases(1), paraphrases(2)
+
+
+@kernel
+def _keep(table: Texts, present: np.ndarray, sides: np.ndarray, side: int, kept: Texts) -> int:
+    size = 0
+    for number in range(len(present)):
+        phrase = present[number]
+        if sides[phrase] != side:  # so the other side has it
+            for entry in range(table.starts[phrase], table.starts[phrase + 1]):
+                kept.ids[size] = table.ids[entry]
+                size += (sides[table.ids[entry]] & side) != 0
+        kept.starts[number + 1] = size
+    return size
+
+
+def _compile() -> Lists:
     log.info("Preparing METEOR's paraphrase table and compiling the scorer (first use only)")
     pairs, phrases = [], []
-    for chunk in _whole_entries(path):
-        whole, beginnings = _hash_phrases(np.frombuffer(chunk, np.uint8))
+    for chunk in _whole_entries(data_file("data/paraphrase-en.gz")):
+        whole = np.empty(2 * chunk.count(b"\n") // 3, np.uint64)
+        beginnings = np.empty(len(chunk), np.uint64)
+        begun = _hash_phrases(np.frombuffer(chunk, np.uint8), whole, beginnings)
         pairs.append(whole)
-        phrases.append(_distinct(beginnings))
-    table = hash_table(_distinct(np.concatenate(phrases)))
-    ids = np.concatenate([find_all(table, part).astype(np.int32) for part in pairs])
+        phrases.append(distinct(beginnings[:begun]))
+    table = hash_table(np.concatenate(phrases))
+    ids = np.concatenate([find_all(table, part) for part in pairs])
     del pairs, phrases
-    sources, targets = ids[::2], ids[1::2]
-    starts = np.append(0, np.bincount(sources, minlength=len(table.keys)).cumsum())
-    order = sources.argsort(kind="stable")
-    return table.keys, table.bucket_starts, starts.astype(np.int32), targets[order]
-
-
-def _distinct(keys: np.ndarray) -> np.ndarray:
-    return np.unique(keys, return_counts=True)[0]  # with counts NumPy sorts, which is far faster
+    return grouped(table, ids[::2], ids[1::2])
 
 
 def _whole_entries(path: Path) -> Iterator[bytes]:
@@ -97,10 +138,8 @@ def _whole_entries(path: Path) -> Iterator[bytes]:
 
 
 @kernel
-def _hash_phrases(text: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _hash_phrases(text: np.ndarray, whole: np.ndarray, beginnings: np.ndarray) -> int:
     """The hash of each entry's phrase and paraphrase in turn, and of all their beginnings."""
-    whole = np.empty(len(text) // 2, np.uint64)
-    beginnings = np.empty(len(text) // 2, np.uint64)
     line = phrases = begun = 0
     word, phrase = HASH_START, np.uint64(0)
     for byte in text:
@@ -114,4 +153,4 @@ def _hash_phrases(text: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             if byte == 10:
                 whole[phrases] = phrase
                 phrase, phrases, line = np.uint64(0), phrases + 1, line + 1
-    return whole[:phrases].copy(), beginnings[:begun]
+    return begun

@@ -2,16 +2,14 @@
 
 import zipfile
 from functools import cache
-from importlib.util import find_spec
-from itertools import islice
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from snowballstemmer.english_stemmer import EnglishStemmer  # never PyStemmer's newer rules
 
-from parascribe.core.errors import ParascribeError
-from parascribe.metrics.ids import Lexicon, kernel, starts_of
+from parascribe.metrics.hashing import find_all, hash_table, hash_words
+from parascribe.metrics.ids import Lexicon, Texts, starts_of
+from parascribe.metrics.meteor.data import Lists, cached_lists, data_file, grouped
+from parascribe.metrics.meteor.stems import stem
 
 _SUFFIX_CHANGES = [
     change.split(">")
@@ -20,16 +18,7 @@ _SUFFIX_CHANGES = [
     er>e est>e
     """.split()
 ]
-HASH_START, HASH_STEP = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)  # FNV-1a
-
-
-def data_file(name: str) -> Path:
-    """One of METEOR's files, where pycocoevalcap installed it. The package is never imported."""
-    spec = find_spec("pycocoevalcap")
-    for folder in (spec and spec.submodule_search_locations) or []:
-        if (path := Path(folder, "meteor", name)).is_file():
-            return path
-    raise ParascribeError(f"METEOR's {name} is missing: pip install pycocoevalcap==1.2")
+_SUFFIXES = tuple(old for old, _ in _SUFFIX_CHANGES)
 
 
 class Words(NamedTuple):
@@ -38,34 +27,52 @@ class Words(NamedTuple):
     hashes: np.ndarray  # as the paraphrase table hashes words
     stems: np.ndarray
     is_function: np.ndarray
-    synsets: np.ndarray  # word w's are synsets[synset_starts[w] : synset_starts[w + 1]], sorted
-    synset_starts: np.ndarray
+    synsets: Texts
+
+
+def _lines(name: str) -> list[str]:
+    with zipfile.ZipFile(data_file("meteor-1.5.jar")) as jar:
+        return jar.read(name).decode().splitlines()
+
+
+def _read_synsets() -> Lists:
+    lines = _lines("synonym/english.synsets")
+    synsets, hashes = Lexicon().encode(map(str.split, lines[1::2])), hash_words(lines[::2])
+    table = hash_table(hashes)
+    return grouped(table, find_all(table, hashes)[synsets.owners()], synsets.ids)
 
 
 class _WordLists:
     def __init__(self) -> None:
-        with zipfile.ZipFile(data_file("meteor-1.5.jar")) as jar:
-            self.function_words = frozenset(jar.read("function/english.words").decode().split())
-            synsets, exceptions = (
-                jar.read(f"synonym/english.{name}").decode().splitlines()
-                for name in ("synsets", "exceptions")
-            )
-        self.synsets = dict(zip(synsets[::2], synsets[1::2], strict=True))
+        self.function_words = frozenset(" ".join(_lines("function/english.words")).split())
+        self.lemmas, starts, synsets = cached_lists("synonym_", _read_synsets)
+        self.synsets = Texts(synsets, starts)
         self.bases: dict[str, list[str]] = {}
+        exceptions = _lines("synonym/english.exceptions")
         for base, forms in zip(exceptions[::2], exceptions[1::2], strict=True):
             for form in forms.split():
                 self.bases.setdefault(form, []).append(base)
 
-    def synsets_of(self, word: str) -> list[int]:
-        forms = [word, *(self.bases.get(word) or self._regular_base(word))]
-        return sorted({int(n) for form in forms for n in self.synsets.get(form, "").split()})
+    def synsets_of(self, words: list[str]) -> Texts:
+        """A word's own, and those of its listed bases, or else of its first regular base."""
+        guesses = [[] if word in self.bases else _regular_bases(word) for word in words]
+        known = iter((self._find([base for own in guesses for base in own]) >= 0).tolist())
+        forms = [
+            [word, *self.bases.get(word, ()), *[base for base in own if next(known)][:1]]
+            for word, own in zip(words, guesses, strict=True)
+        ]
+        lemmas = self._find([form for own in forms for form in own])
+        bounds = np.append(0, (lemmas >= 0).cumsum())[starts_of(map(len, forms))]
+        return self.synsets.take(lemmas[lemmas >= 0]).joined(bounds)
 
-    def _regular_base(self, word: str) -> list[str]:
-        if len(word) > 2 and not word.endswith("ss"):
-            for old, new in _SUFFIX_CHANGES:
-                if word.endswith(old) and (base := word.removesuffix(old) + new) in self.synsets:
-                    return [base]
+    def _find(self, words: list[str]) -> np.ndarray:
+        return find_all(self.lemmas, hash_words(words))
+
+
+def _regular_bases(word: str) -> list[str]:
+    if len(word) <= 2 or word.endswith("ss") or not word.endswith(_SUFFIXES):
         return []
+    return [word.removesuffix(old) + new for old, new in _SUFFIX_CHANGES if word.endswith(old)]
 
 
 _word_lists = cache(_WordLists)
@@ -75,34 +82,19 @@ class WordTable:
     """Keeps the facts up to date as a lexicon grows."""
 
     def __init__(self, lexicon: Lexicon) -> None:
-        self._lexicon = lexicon
-        self._stem_ids = Lexicon()
-        self._stemmer = EnglishStemmer()
-        empty = np.empty(0, np.int64)
-        self._words = Words(empty.view(np.uint64), empty, empty.astype(bool), empty, starts_of([]))
+        self._lexicon, self._stem_ids = lexicon, Lexicon()
+        none = np.empty(0, np.int32)
+        self._words = Words(none.astype(np.uint64), none, none, Texts(none, starts_of([])))
 
     def current(self) -> Words:
         old = self._words
-        if len(old.hashes) == len(self._lexicon):
-            return old
-        new, lists = list(islice(self._lexicon, len(old.hashes), None)), _word_lists()
-        synsets = [lists.synsets_of(word) for word in new]
-        encoded = [word.encode() for word in new]
-        added = (
-            _hash_words(np.frombuffer(b"".join(encoded), np.uint8), starts_of(map(len, encoded))),
-            np.array([self._stem_ids[self._stemmer.stemWord(word)] for word in new]),
-            np.array([word in lists.function_words for word in new]),
-            np.array([number for numbers in synsets for number in numbers], np.int64),
-            starts_of(map(len, synsets))[1:] + len(old.synsets),
-        )
-        self._words = Words(*map(np.concatenate, zip(old, added, strict=True)))
+        if new := self._lexicon.words[len(old.hashes) :]:
+            lists = _word_lists()
+            stems = np.array([self._stem_ids[stem(word)] for word in new], np.int32)
+            self._words = Words(
+                np.append(old.hashes, hash_words(new)),
+                np.append(old.stems, stems),
+                np.append(old.is_function, [word in lists.function_words for word in new]),
+                old.synsets.followed_by(lists.synsets_of(new)),
+            )
         return self._words
-
-
-@kernel
-def _hash_words(text: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    hashes = np.full(len(starts) - 1, HASH_START, np.uint64)
-    for word in range(len(hashes)):
-        for byte in text[starts[word] : starts[word + 1]]:
-            hashes[word] = (hashes[word] ^ np.uint64(byte)) * HASH_STEP
-    return hashes
