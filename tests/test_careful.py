@@ -56,6 +56,11 @@ def test_a_pictures_text_does_not_depend_on_its_batch(model, described):
     assert model.describe(CAT).paragraph == described["cat"].paragraph
 
 
+def test_judges_anyones_sentences(model):
+    true, false = model.confidences(CAT, ["A cat looks at the camera.", "A red bus waits nearby."])
+    assert true > 0.5 > false
+
+
 def test_quotes_what_it_read(described):
     assert described["sign"].text == "BOAT HIRE"
     assert described["sign"].paragraph.count('"BOAT HIRE"') == 1

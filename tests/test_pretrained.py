@@ -14,13 +14,14 @@ from parascribe.data.pictures import load_picture
 from parascribe.data.subwords import Subwords
 from parascribe.data.tokenizer import BOS, EOS
 from parascribe.data.verdicts import read_drafts
-from parascribe.data.vocabulary import SPECIALS, Vocabulary
 from parascribe.models.batch import Regions, TextBatch
+from parascribe.models.llama import Forecast
 from parascribe.models.pretrained import AROUND, END, PROMPT, PretrainedDecoder
 from parascribe.models.quantized import ConstantLinear
 from parascribe.training.corrections import edits, marked
 from parascribe.training.loop import Loop
-from parascribe.verification.edits import colours
+from parascribe.verification.edits import forms
+from parascribe.verification.token_verifier import Verdict
 from parascribe.vision.encoders import PictureEncoder
 from parascribe.vision.spec import EncoderSpec
 
@@ -170,10 +171,37 @@ def test_a_correction_unlearns_the_token_where_the_draft_went_wrong(base):
     assert list(edits(restyled, corrected)) == [(3, None)]
 
 
-def test_a_colour_can_be_left_out_but_not_a_light():
-    words = "a light shines on a dark blue door".split()
-    tokenizer = Vocabulary(tokens=[*SPECIALS, *dict.fromkeys(words)])
-    assert list(colours(tokenizer, [*tokenizer.encode(" ".join(words)), EOS])) == [range(5, 7)]
+def shorter_forms(base, sentence, opens, could_stop=True):
+    """The riskiest words are the last."""
+    tokenizer = Subwords(base)
+    tokens = (*tokenizer.encode(sentence), EOS)
+    forecast = Forecast({EOS: -1.0} if could_stop else {}, 0.0)
+    verdict = Verdict([place - 99.0 for place in range(len(tokens))], [forecast] * len(tokens))
+    kept = forms(tokenizer, tokens, verdict, opens)
+    return [tokenizer.decode([tokens[place] for place in places]) for places in kept]
+
+
+@pytest.mark.parametrize(
+    ("sentence", "shorter"),
+    [
+        ("A light shines on a dark blue door.", ["A light shines on a door."]),
+        ("Three zebras eat.", ["Zebras eat."]),
+        ("A bus is parked on a snowy road.", ["A bus is parked on a road.", "A bus on a road."]),
+        ("A woman in a dress stands in a park.", []),
+        ("A cup stands on a table and a cat sleeps.", []),
+        ("The wall is made of stone.", []),
+        ("A man wears a red shirt under a blue sky.", []),
+        ('A sign reads "Two red doors".', []),
+    ],
+)
+def test_only_a_detail_is_left_out(base, sentence, shorter):
+    assert shorter_forms(base, sentence, True, could_stop=False) == [sentence, *shorter]
+
+
+def test_a_later_sentence_keeps_its_verb_and_is_cut_only_where_it_is_whole(base):
+    sentence = 'Shops line the road, and a sign reads "OPEN".'
+    assert shorter_forms(base, sentence, False) == [sentence, "Shops line the road."]
+    assert shorter_forms(base, "A cup stands on a table.", False) == ["A cup stands on a table."]
 
 
 def test_unpaired_brackets_are_refused(tmp_path):

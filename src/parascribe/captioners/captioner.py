@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Sequence
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -33,7 +34,9 @@ from parascribe.verification.confidence import ConfidenceModel
 from parascribe.verification.decoder import VerifiedDecoder
 from parascribe.verification.discourse import DiscourseStats
 from parascribe.verification.guided import Context, GuidedDecoder
+from parascribe.verification.people import without_sexes
 from parascribe.verification.selector import Selector
+from parascribe.verification.sexes import unsure_sexes
 from parascribe.verification.token_verifier import TokenVerifier
 from parascribe.verification.verifier import Verifier
 from parascribe.vision.space import RegionSpace
@@ -175,10 +178,24 @@ class Captioner(nn.Module):
             self._since_release = 0
             release_memory()
         regions, seeds = Regions.stack(inputs, self.device), list(map(seed_of_picture, inputs))
-        if self.token_verifier is not None and options.verify:
-            assert isinstance(self.network, PretrainedDecoder)
-            guided = GuidedDecoder(self.network, self.token_verifier, options)
-            return guided.write(regions, seeds, contexts or [Context() for _ in inputs])
+        network, verifier = self.network, self.token_verifier
+        if verifier is None or not isinstance(network, PretrainedDecoder):
+            return self._write(regions, options, seeds)
+        regions = prefixed = network.prefixed(regions)
+        if options.verify:
+            guided = GuidedDecoder(network, verifier, options)
+            paragraphs = guided.write(regions, seeds, contexts or [Context()] * len(inputs))
+        else:
+            paragraphs = self._write(regions, options, seeds)
+        if not options.cautious:
+            return paragraphs
+        texts = [" ".join(sentence.text for sentence in own) for own in paragraphs]
+        unsure = unsure_sexes(network, verifier, prefixed.roots, texts)
+        return list(map(partial(without_sexes, given=options.opening), paragraphs, unsure))
+
+    def _write(
+        self, regions: Regions, options: DecodingOptions, seeds: Sequence[int]
+    ) -> list[tuple[Sentence, ...]]:
         lengths = self.lengths(regions, options, seeds)
         if self.verifier is not None and options.verify:
             return self.verified_decoder(options).write(regions, lengths, seeds)

@@ -7,7 +7,7 @@ from parascribe.captioners.base import Case
 from parascribe.core.description import Description, Sentence
 from parascribe.data.english import HUES, keywords
 from parascribe.generation.options import DecodingOptions
-from parascribe.verification.people import SEXES, neutralised
+from parascribe.verification.people import SEXES, without_sexes
 from parascribe.verification.quotes import unquoted_print, with_read_quotes
 from parascribe.vision.appearance import Appearance
 from parascribe.vision.extract import View
@@ -24,17 +24,16 @@ class Draft:
         self.appearance = Appearance.of_all(looks)
         if self.appearance.is_grey:
             self.options = options.model_copy(update={"forbid": (*options.forbid, *sorted(HUES))})
-        self.print = (
-            [b for picture in self.pictures for b in reader.read(picture)] if reader else []
-        )
+        self.print = [b for one in self.pictures for b in reader.read(one)] if reader else []
         self.sentences: Sequence[Sentence] = ()
         self.unsure_sexes: Collection[str] = ()
 
     def description(self, case: Case, author: str) -> Description:
-        sentences = self._with_sure_sexes(self._with_print(self._checked()))
+        sexes = SEXES if self.options.neutral else self.unsure_sexes
+        sentences = without_sexes(self._with_print(self._checked()), sexes, self.options.opening)
         things = keywords(sentence.text for sentence in sentences if not sentence.doubtful)
         text = "\n".join(block.text for block in self.print)
-        return Description(case.name, tuple(sentences), case.id, things, text, author)
+        return Description(case.name, sentences, case.id, things, text, author)
 
     def _checked(self) -> list[Sentence]:
         options = self.options
@@ -56,10 +55,3 @@ class Draft:
             return sentences
         confidence = None if sentences[0].confidence is None else round(block.score, 3)
         return [*sentences, Sentence(text, confidence)]
-
-    def _with_sure_sexes(self, sentences: list[Sentence]) -> list[Sentence]:
-        sexes, opening = SEXES if self.options.neutral else self.unsure_sexes, self.options.opening
-        texts = neutralised([sentence.text for sentence in sentences], sexes, opening)
-        changed = (replace(s, text=text) for s, text in zip(sentences, texts, strict=True))
-        # "A man sits" and "A woman sits" may now be one sentence twice.
-        return list({s.text: s for s in changed}.values()) if sexes else sentences

@@ -1,9 +1,9 @@
 """A model that parascribe trained: its frozen encoder, and its captioner."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
-from itertools import tee
+from itertools import chain, islice, tee
 from pathlib import Path
 from typing import TypeVar, Unpack
 
@@ -12,26 +12,29 @@ import numpy as np
 from parascribe.captioners.base import Case, Describer, ModelInput, as_picture, input_name
 from parascribe.captioners.captioner import seed_of_picture
 from parascribe.captioners.draft import Draft
-from parascribe.captioners.folders import BUNDLED, author_of, find_model, is_ours
+from parascribe.captioners.folders import author_of, find_model, is_ours
 from parascribe.captioners.storage import load_captioner
 from parascribe.core.description import Description, Failure
 from parascribe.core.errors import ParascribeError, UsageError
 from parascribe.core.hardware import pick_device
 from parascribe.core.streams import batched
 from parascribe.data.folders import FEATURE_SUFFIXES, suffix_of
+from parascribe.data.tokenizer import EOS
 from parascribe.generation.drafting import Candidate
 from parascribe.generation.options import Changes, DecodingOptions
 from parascribe.models.batch import Regions
 from parascribe.models.detector import Detected
+from parascribe.models.pretrained import PretrainedDecoder
 from parascribe.verification.guided import Context
-from parascribe.verification.people import unsure_sexes
-from parascribe.verification.token_verifier import SecondOpinion
+from parascribe.verification.people import sexes_in, unsure_sexes
+from parascribe.verification.token_verifier import Claim
 from parascribe.vision.encoders import PictureEncoder
 from parascribe.vision.extract import View, view_pictures
 from parascribe.vision.imported import FeatureFile, checked_regions
 from parascribe.vision.ocr import TextReader
 
 T = TypeVar("T")
+FIRST_BATCH = 4  # for a pretrained decoder, so that its first results come within seconds
 READING_SIDE = 1024  # of the pixels that OCR gets
 Seen = list[np.ndarray] | ParascribeError  # the raw regions of a case's pictures, or why not
 
@@ -67,9 +70,6 @@ class Model(Describer):
         self.reads_features = spec is None
         self.batch_size = 16 if self.captioner.device.type == "cpu" else 128
         self.reader = TextReader() if self.captioner.settings.network.kind == "pretrained" else None
-        # The bundled model is a second opinion: for the verifier, and on who is a man or a woman.
-        has_partner = self.captioner.token_verifier is not None
-        self.partner = Model(BUNDLED, device, precision) if has_partner else None
 
     def describe_many(
         self, pictures: Iterable[ModelInput | Case], **options: Unpack[Changes]
@@ -81,7 +81,9 @@ class Model(Describer):
     def _describe(
         self, cases: Iterable[Case], options: DecodingOptions
     ) -> Iterator[Description | Failure]:
-        for batch in batched(self._views(cases), self.batch_size):
+        seen = self._views(cases)
+        first = islice(batched(seen, FIRST_BATCH), bool(self.reader))
+        for batch in chain(first, batched(seen, self.batch_size)):
             drafts = iter(self._write([v for _, v in batch if isinstance(v, list)], options))
             for case, views in batch:
                 if isinstance(views, ParascribeError):
@@ -91,36 +93,26 @@ class Model(Describer):
 
     def _write(self, cases: Sequence[list[View]], options: DecodingOptions) -> list[Draft]:
         drafts = [Draft(views, options, self.reader) for views in cases]
-        for own in dict.fromkeys(draft.options for draft in drafts):  # grey pictures have theirs
-            if group := [d for d in drafts if d.options == own and not d.appearance.no_scene]:
-                self._fill(group, own)
+        # A grey picture has its own options, but guided decoding can keep it in the same batch.
+        is_guided = options.verify and self.captioner.token_verifier is not None
+        groups = defaultdict[DecodingOptions, list[Draft]](list)
+        for draft in drafts:
+            if not draft.appearance.no_scene:
+                groups[options if is_guided else draft.options].append(draft)
+        for own, group in groups.items():
+            self._fill(group, own)
         return drafts
 
     def _fill(self, drafts: Sequence[Draft], options: DecodingOptions) -> None:
         seen = [Encoded([view.regions for view in draft.views]) for draft in drafts]
-        opinions = [SecondOpinion() for _ in drafts]
-        if self.partner and (encoder := self.partner.encoder):
-            theirs = [Encoded(list(encoder.encode(draft.pictures))) for draft in drafts]
-            opinions = self.partner.opinions(theirs)
-        elif options.cautious and self.captioner.verifier:
-            opinions = self.opinions(seen)
         inputs = [self.captioner.space.of_pictures(one.regions) for one in seen]
-        contexts = [Context(o, draft.print) for o, draft in zip(opinions, drafts, strict=True)]
+        contexts = [Context(draft.print, draft.appearance.is_grey) for draft in drafts]
         paragraphs = self.captioner.write(inputs, options, contexts)
-        for draft, opinion, sentences in zip(drafts, opinions, paragraphs, strict=True):
+        for draft, picture, sentences in zip(drafts, seen, paragraphs, strict=True):
             draft.sentences = sentences
-            if options.cautious and opinion.chances:
-                draft.unsure_sexes = unsure_sexes(opinion.chances)
-
-    def opinions(self, pictures: Sequence[Encoded]) -> list[SecondOpinion]:
-        """What this model's detector and verifier make of each picture."""
-        tokenizer, opinions = self.captioner.tokenizer, []
-        known = {word: i for word, i in tokenizer.ids.items() if tokenizer.is_content[i]}
-        for picture in pictures:
-            chances = self._detect([picture])[0].logits[0].sigmoid().tolist()
-            by_word = {word: chances[index] for word, index in known.items()}
-            opinions.append(SecondOpinion(by_word, partial(self.confidences, picture)))
-        return opinions
+            has_detector = options.cautious and self.captioner.verifier
+            if has_detector and any(sexes_in(sentence.text) for sentence in sentences):
+                draft.unsure_sexes = unsure_sexes(self._chances(picture))
 
     def encode(self, picture: Subject) -> Encoded:
         """Raises ParascribeError if the picture is unusable, as the four steps below do."""
@@ -144,10 +136,18 @@ class Model(Describer):
         return drafts
 
     def confidences(self, picture: Subject, sentences: Sequence[str]) -> list[float]:
-        """The chance that each sentence is true, whoever wrote it. Words that the model does not
-        know go unchecked: `word_chances` tells which those are."""
+        """The chance that each sentence is true, whoever wrote it. Words that a small model does
+        not know go unchecked: `word_chances` tells which those are."""
         if not sentences:
             return []
+        network, verifier = self.captioner.network, self.captioner.token_verifier
+        if verifier and isinstance(network, PretrainedDecoder):
+            (root,) = network.prefixed(self._regions([picture])[0]).roots
+            tokens = [(*network.tokenizer.encode(text), EOS) for text in sentences]
+            # Each is read after the first, which names what "it" or "the man" is.
+            claims = [Claim(root, tokens[0] * bool(n), ids, True) for n, ids in enumerate(tokens)]
+            (verdicts,) = verifier.verdicts(network, [claims])
+            return [verifier.confidence(verdict.risks) for verdict in verdicts]
         candidates = list(map(Candidate, sentences))
         (found,) = self.captioner.checker.verify(self._detect([picture])[0], [candidates])
         return [candidate.confidence for candidate in found.candidates]
@@ -155,8 +155,13 @@ class Model(Describer):
     def word_chances(self, picture: Subject, words: Iterable[str]) -> list[float | None]:
         """The detector's chance that a paragraph about the picture has each word. None for a
         grammar word, or one that the model does not know."""
-        (opinion,) = self.opinions([self.encode(picture)])
-        return [opinion.chances.get(word.lower()) for word in words]
+        chances = self._chances(picture)
+        return [chances.get(word.lower()) for word in words]
+
+    def _chances(self, picture: Subject) -> dict[str, float]:
+        tokenizer = self.captioner.tokenizer
+        chances = self._detect([picture])[0].logits[0].sigmoid().tolist()
+        return {word: chances[i] for word, i in tokenizer.ids.items() if tokenizer.is_content[i]}
 
     def is_unfamiliar(self, picture: Subject) -> bool:
         """Whether it is unlike the training pictures. If so, `describe` trusts no sentence."""
@@ -164,9 +169,12 @@ class Model(Describer):
 
     def _detect(self, pictures: Iterable[Subject]) -> tuple[Detected, list[int]]:
         """What the detector makes of the pictures, and the seed of each."""
+        checker, (regions, seeds) = self.captioner.checker, self._regions(pictures)
+        return checker.detect(regions), seeds
+
+    def _regions(self, pictures: Iterable[Subject]) -> tuple[Regions, list[int]]:
         inputs = [self.captioner.space.of_pictures(self.encode(p).regions) for p in pictures]
-        regions = Regions.stack(inputs, self.captioner.device)
-        return self.captioner.checker.detect(regions), list(map(seed_of_picture, inputs))
+        return Regions.stack(inputs, self.captioner.device), list(map(seed_of_picture, inputs))
 
     def look(self, cases: Iterable[Case]) -> Iterator[tuple[Case, Seen]]:
         for case, views in self._views(cases):

@@ -30,10 +30,28 @@ def int8_linear(
 ) -> Callable[[Tensor, torch.dtype], Tensor]:
     """From uint8 inputs to floats, with int8 weights `steps` and a scale for each output.
     Use it only where `largest_int8_weight` is not 0."""
-    packed = torch.ops.onednn.qlinear_prepack(steps, [USUAL_ROWS, steps.shape[1]])
-    layer = packed, scales, torch.zeros(len(steps), dtype=torch.long), bias
-    product = torch.ops.onednn.qlinear_pointwise
-    return lambda x, dtype: product(x, 1.0, 0, *layer, 1.0, 0, dtype, *_fused(gelu))
+    rest = scales, torch.zeros(len(steps), dtype=torch.long), bias
+    if torch.backends.cpu.get_cpu_capability() != "AVX2":
+        packed = torch.ops.onednn.qlinear_prepack(steps, [USUAL_ROWS, steps.shape[1]])
+        product = torch.ops.onednn.qlinear_pointwise
+        return lambda x, dtype: product(x, 1.0, 0, packed, *rest, 1.0, 0, dtype, *_fused(gelu))
+
+    # With AVX2 that product lays its weights out again at every call, and a 1 x 1 convolution
+    # does not. It is up to twice as fast for few rows.
+    geometry, usual = ([1, 1], [0, 0], [1, 1], 1), [1, steps.shape[1], 1, USUAL_ROWS]
+    packed = torch.ops.onednn.qconv_prepack(
+        steps[..., None, None], scales, 1.0, 0, *geometry, usual
+    )
+    convolve = torch.ops.onednn.qconv2d_pointwise.default
+
+    def layer(x: Tensor, dtype: torch.dtype) -> Tensor:
+        row = x.reshape(1, 1, -1, x.shape[-1]).permute(0, 3, 1, 2)
+        y = convolve(row, 1.0, 0, packed, *rest, *geometry, 1.0, 0, dtype, *_fused(False))
+        y = y.permute(0, 2, 3, 1).view(*x.shape[:-1], -1)
+        # The exact GELU is within 0.001 of the tanh one, and here several times as fast.
+        return torch.ops.aten.gelu_(y) if gelu else y
+
+    return layer
 
 
 @cache

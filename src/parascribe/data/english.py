@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 
 def _words(text: str) -> frozenset[str]:
@@ -15,6 +16,7 @@ HUES = _words(
 )
 COLOURS = HUES | _words("black white grey gray silver")
 COUNTS = _words("two three four five six seven eight nine ten")
+POSTURES = _words("stand sit lie rest hang lean walk run fly drive park ride")
 PRONOUNS = _words("he she him it they them his her its their")
 _ARTICLES = _words("a an the his her its their two three several")
 _DETERMINERS = COUNTS | _words(
@@ -28,6 +30,7 @@ _BREAKS = PRONOUNS | _words(
     overhead ahead apart upright about indoors outdoors barefoot further close high low far not no
     also just all very ,"""
 )
+_GRAMMAR = _BREAKS | _DETERMINERS
 _VERBS = _words(
     """stand sit lie rest hang lean wear hold carry walk run ride look smile play rise fill cover
     line grow surround stretch spread show read fly float swim eat drink graze cross pass wait
@@ -112,6 +115,7 @@ def words_of(sentence: str) -> list[str]:
     return _WORD.findall(QUOTE.sub(",", sentence.lower()))
 
 
+@lru_cache(4096)
 def stem(word: str) -> str:
     """The singular of a noun, or the plain form of a verb in -s."""
     word = word.removesuffix("'s")
@@ -128,7 +132,7 @@ def colours_in(text: str) -> frozenset[str]:
 
 def content_words(sentence: str) -> set[str]:
     """Stems, with "standing" as "stand" and "wooden" as "wood"."""
-    words = (stem(word) for word in words_of(sentence) if word not in _BREAKS | _DETERMINERS)
+    words = (stem(word) for word in words_of(sentence) if word not in _GRAMMAR)
     return {_SAME.get(word) or verb_of(word) or word for word in words}
 
 
@@ -142,7 +146,7 @@ def noun_phrases(sentence: str) -> Iterator[NounPhrase]:
             _ends_in_s(word) and after in _ARTICLES and (bool(run) or determiner in ("", "one"))
         )
         is_verb = takes_object or _is_verb(word, determiner, run, is_open)
-        if word in _DETERMINERS or word in _BREAKS or is_verb:
+        if word in _GRAMMAR or is_verb:
             if run:
                 yield NounPhrase(determiner, tuple(run))
             determiner, run = word * (word in _DETERMINERS), []
@@ -189,6 +193,7 @@ def _is_verb(word: str, determiner: str, run: list[str], is_open: bool) -> bool:
     return is_joint or (bool(is_participle) and word not in _NOUNS_IN_ING)
 
 
+@lru_cache(4096)
 def verb_of(word: str) -> str | None:
     root = re.sub("(ing|ed)$", "", word)
     forms = (stem(word), root, root + "e", root[:-1]) if root != word else (stem(word),)
@@ -199,6 +204,7 @@ def _ends_in_s(word: str) -> bool:
     return word.endswith("s") and not word.endswith(("ss", "us", "is", "'s", "canvas"))
 
 
+@lru_cache(4096)
 def is_adjective(word: str) -> bool:
     has_ending = re.fullmatch(r".*-.*|.{3,}([^e]ed|ful|ly|ous|ish)", word)
     return word in _ADJECTIVES or bool(has_ending and word not in _NOT_ADJECTIVES)

@@ -20,6 +20,7 @@ from torch import Tensor
 from parascribe.core.errors import UsageError
 from parascribe.core.files import read_json
 from parascribe.core.hardware import DTYPES, pick_precision
+from parascribe.core.streams import batched
 from parascribe.models.quantized import ConstantLinear
 
 # Each product, and the stored layers that it joins because they read the same input.
@@ -30,7 +31,15 @@ PRODUCTS = {
     "down": ("mlp.down_proj",),
 }
 ROOM = 32  # tokens
+PREFIXES_AT_ONCE = 3  # enough to share the reading of the weights, and few enough for the cache
 Adapter = Callable[[int, str, Tensor], Tensor | None]  # layer, product, input: what to add
+
+
+class Forecast(NamedTuple):
+    """What is kept of a node's distribution over the next token."""
+
+    likeliest: dict[int, float]  # log-probabilities, the highest first
+    entropy: float
 
 
 @dataclass(eq=False)
@@ -43,6 +52,7 @@ class PrefixTree:
     children: dict[tuple[int, int], int] = field(default_factory=dict)  # by parent and token
     paths: dict[int, list[int]] = field(default_factory=lambda: {-1: []})  # from the root, -1
     states: list[Tensor] = field(default_factory=list)  # for each node, (taps + 1, W)
+    forecasts: dict[int, "Forecast"] = field(default_factory=dict)  # by node, once computed
 
     def extended(self, caches: list[Tensor], layer: int, new: Tensor) -> Tensor:
         """A layer's keys or values, ending in the `new` ones of the latest nodes."""
@@ -160,12 +170,16 @@ class Llama:
     def start(self, prefixes: Sequence[Tensor]) -> list[Node]:
         """Read each prefix's embeddings, (tokens, W), without any adapter."""
         roots = []
-        for prefix in prefixes:
-            empty = prefix.new_zeros(self.kv_heads, 0, 2 * len(self.frequencies), dtype=torch.float)
-            tree = PrefixTree([empty] * len(self.norms), [empty] * len(self.norms), len(prefix))
-            places = torch.arange(len(prefix), device=self.device)
-            self._run(prefix, places, {tree: places[:, None] >= places}, lambda *_: None, ())
-            roots.append(Node(tree))
+        for some in batched(prefixes, PREFIXES_AT_ONCE):
+            places = [torch.arange(len(prefix), device=self.device) for prefix in some]
+            empty = self.frequencies.new_zeros(self.kv_heads, 0, 2 * len(self.frequencies))
+            layers = len(self.norms)
+            masks = {
+                PrefixTree([empty] * layers, [empty] * layers, len(own)): own[:, None] >= own
+                for own in places
+            }
+            self._run(torch.cat(some), torch.cat(places), masks, None, ())
+            roots += map(Node, masks)
         return roots
 
     def read(
@@ -211,10 +225,11 @@ class Llama:
         x: Tensor,
         positions: Tensor,
         masks: dict[PrefixTree, Tensor],
-        adapter: Adapter,
+        adapter: Adapter | None,
         taps: Sequence[int],
     ) -> Tensor:
-        """Embeddings (T, W), tree by tree, to states (T, taps + 1, W). The trees' caches grow."""
+        """Embeddings (T, W), tree by tree, to states (T, taps + 1, W). The trees' caches grow.
+        Without an adapter these are prefixes, of which only the caches are wanted."""
         angles = positions[:, None, None] * self.frequencies
         cos, sin = angles.cos().repeat(1, 1, 2), torch.cat([-angles.sin(), angles.sin()], -1)
         group, sizes = self.heads // self.kv_heads, [len(mask) for mask in masks.values()]
@@ -222,7 +237,7 @@ class Llama:
         biases = [m.float().log().repeat_interleave(group, 0) for m in masks.values()]
 
         def product(layer: int, name: str, x: Tensor) -> Tensor:
-            y, extra = self.products[layer][name](x), adapter(layer, name, x)
+            y, extra = self.products[layer][name](x), adapter(layer, name, x) if adapter else None
             return y if extra is None else y + extra
 
         def attend(layer: int, projected: Tensor) -> Tensor:
@@ -246,7 +261,10 @@ class Llama:
         with torch.autocast(self.device.type, enabled=False):  # the products have their own types
             for layer, (first, second) in enumerate(self.norms):
                 projected = product(layer, "qkv", self._normalised(x) * first)
-                x = x + product(layer, "out", attend(layer, projected))
+                read = attend(layer, projected)
+                if adapter is None and layer + 1 == len(self.norms):
+                    return x
+                x = x + product(layer, "out", read)
                 gate, up = product(layer, "up", self._normalised(x) * second).chunk(2, -1)
                 x = x + product(layer, "down", F.silu(gate) * up)
                 if layer + 1 in taps:

@@ -17,11 +17,12 @@ from parascribe.data.tokenizer import BOS, EOS
 from parascribe.models.batch import Regions, TextBatch
 from parascribe.models.interface import ModelOutput, ParagraphModel, State
 from parascribe.models.layers import Linear
-from parascribe.models.llama import Llama, LlamaConfig, Node
+from parascribe.models.llama import Forecast, Llama, LlamaConfig, Node
 from parascribe.models.lora import LoRA
 
 AROUND, END = "<fake_token_around_image>", "<end_of_utterance>"
 PROMPT = "Describe this image."
+LIKELIEST = 32  # tokens that a forecast keeps
 
 
 @dataclass
@@ -116,7 +117,21 @@ class PretrainedDecoder(ParagraphModel):
 
     def step(self, sentence: State, tokens: Tensor) -> tuple[Tensor, State]:
         nodes = Cursor(node for (node,) in self.read(sentence["nodes"], tokens[:, None].tolist()))
-        return self.logits(torch.stack([node.state[-1] for node in nodes])), {"nodes": nodes}
+        return self._foresee(nodes), {"nodes": nodes}
+
+    def forecasts(self, nodes: Sequence[Node]) -> list[Forecast]:
+        if new := [node for node in dict.fromkeys(nodes) if node.number not in node.tree.forecasts]:
+            self._foresee(new)
+        return [tree.forecasts[number] for tree, number in nodes]
+
+    def _foresee(self, nodes: Sequence[Node]) -> Tensor:
+        """(N, C) log-probabilities. Their gist is kept, so the verifier needs no output layer."""
+        logs = self.logits(torch.stack([node.state[-1] for node in nodes])).log_softmax(-1)
+        best, entropies = logs.topk(LIKELIEST), -torch.linalg.vecdot(logs.exp(), logs)
+        rows = zip(best.indices.tolist(), best.values.tolist(), entropies.tolist(), strict=True)
+        for (tree, number), (ids, values, entropy) in zip(nodes, rows, strict=True):
+            tree.forecasts[number] = Forecast(dict(zip(ids, values, strict=True)), entropy)
+        return logs
 
 
 def _rows(text: TextBatch, tokens: Tensor) -> list[list[int]]:

@@ -171,11 +171,7 @@ class Stages:
     def _reward(self) -> Reward:
         samples = [example.sample for example in (*self.corpus.train, *self.corpus.val)]
         weights, parts = self.recipe.scst.reward, self._token_verifier
-        worth = (
-            VerifiedWorth(*parts, self.dist, self.corpus)
-            if parts and weights.get("verified")
-            else None
-        )
+        worth = VerifiedWorth(*parts) if parts and weights.get("verified") else None
         return Reward(weights, samples, self.captioner.tokenizer, worth)
 
     @property

@@ -6,7 +6,6 @@ states and its hesitation give the mistakes away, as they never will for a new p
 
 from collections.abc import Sequence
 from copy import deepcopy
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -15,57 +14,28 @@ import torch.nn.functional as F
 from sklearn.linear_model import LogisticRegression
 from torch import Tensor
 
-from parascribe.captioners.folders import BUNDLED
-from parascribe.captioners.trained import Encoded, Model
 from parascribe.core.distributed import Distributed
 from parascribe.data.tokenizer import EOS, Tokens
 from parascribe.data.verdicts import read_verdicts
 from parascribe.generation.drafting import Candidate
 from parascribe.models.batch import Regions
-from parascribe.models.llama import Node
 from parascribe.models.pretrained import PretrainedDecoder
 from parascribe.training.corpus import Batch, Corpus, Example
 from parascribe.training.corrections import Marked, drafts_of, marked
 from parascribe.training.objectives import Figures, Objective
-from parascribe.training.settings import VisionSettings
-from parascribe.training.sources import Sample, SampleReader
+from parascribe.training.sources import Sample
 from parascribe.verification.guided import ERROR, MOST_NEWS
 from parascribe.verification.paragraph import Paragraph
 from parascribe.verification.token_verifier import (
     Claim,
     Reading,
-    SecondOpinion,
     TokenVerifier,
+    Verdict,
+    claims_of,
     read_claims,
 )
 
 TOKEN_WEIGHT = 0.5  # of knowing which word is false, beside knowing which sentence is
-
-
-class Opinions:
-    """The bundled model's view of each picture of a run."""
-
-    def __init__(self, corpus: Corpus, dist: Distributed) -> None:
-        self.model = Model(BUNDLED, str(dist.device))
-        spec = self.model.captioner.settings.encoder
-        assert spec is not None
-        vision = VisionSettings(encoder=spec.name, revision=spec.revision, grid=spec.grid)
-        reader = SampleReader(corpus.recipe.model_copy(update={"vision": vision}), dist)
-        self.files = {(s.source, s.id): s.files for s in reader.read(["train", "val"])}
-
-    def of(self, sample: Sample) -> SecondOpinion:
-        regions = [file.load() for file in self.files[sample.source, sample.id]]
-        return self.model.opinions([Encoded(regions)])[0]
-
-
-def _claims(
-    root: Node, tokens: Sequence[int], opinion: SecondOpinion, foreign: bool
-) -> list[Claim]:
-    ends = [place + 1 for place, token in enumerate(tokens) if token == EOS]
-    return [
-        Claim(root, tokens[:start], tuple(tokens[start:end]), opinion, foreign)
-        for start, end in zip([0, *ends], ends, strict=False)
-    ]
 
 
 class TokenVerification(Objective):
@@ -79,10 +49,6 @@ class TokenVerification(Objective):
         path = corpus.recipe.verifier.verdicts
         self.verdicts = read_verdicts(Path(path)) if path else {}
         self._read: dict[int, tuple[Reading, Tensor]] = {}  # 0.4 MB for each draft
-
-    @cached_property
-    def opinions(self) -> Opinions:
-        return Opinions(self.corpus, self.dist)
 
     def forward(self, batch: Batch) -> Figures:
         tokens, is_false, sentences, has_false = self._risks(batch.examples)
@@ -122,10 +88,8 @@ class TokenVerification(Objective):
                     plain = is_true or "[" in text
                     texts.append((marked(text if plain else f"[{text}]", decoder.tokenizer), True))
             regions = Regions.stack([self.corpus.regions(sample)], self.dist.device)
-            (root,), opinion = decoder.prefixed(regions).roots, self.opinions.of(sample)
-            claims = [
-                c for own, foreign in texts for c in _claims(root, own.tokens, opinion, foreign)
-            ]
+            (root,) = decoder.prefixed(regions).roots
+            claims = [c for own, foreign in texts for c in claims_of(root, own.tokens, foreign)]
             reading = read_claims(decoder, claims)[0]
             labels = reading.signals.new_tensor(np.concatenate([own.is_false for own, _ in texts]))
             self._read[example.number] = reading._replace(states=reading.states.half()), labels
@@ -139,10 +103,8 @@ class VerifiedWorth:
     copy of the decoder that does not learn, or the decoder could fool it by its states alone.
     """
 
-    def __init__(
-        self, verifier: TokenVerifier, decoder: PretrainedDecoder, dist: Distributed, corpus: Corpus
-    ) -> None:
-        self.verifier, self.opinions = verifier.eval(), Opinions(corpus, dist)
+    def __init__(self, verifier: TokenVerifier, decoder: PretrainedDecoder) -> None:
+        self.verifier = verifier.eval()
         shared = {id(part): part for part in (decoder.base, decoder.tokenizer)}
         self.decoder = deepcopy(decoder, shared)
 
@@ -151,21 +113,22 @@ class VerifiedWorth:
         self, paragraphs: Sequence[Sequence[Tokens]], samples: Sequence[Sample], regions: Regions
     ) -> np.ndarray:
         """`regions` has a row for each distinct sample in turn."""
-        roots, copies = self.decoder.prefixed(regions).roots, len(samples) // len(regions)
-        views = [
-            (r.new_root(), self.opinions.of(s))
-            for r, s in zip(roots, samples[::copies], strict=True)
+        roots = [root.new_root() for root in self.decoder.prefixed(regions).roots]
+        claims = [
+            claims_of(
+                roots[row * len(roots) // len(samples)],
+                [i for ids in sentences for i in (*(i for i in ids if i != EOS), EOS)],
+            )
+            for row, sentences in enumerate(paragraphs)
         ]
-        return np.array([self._worth(p, *views[row // copies]) for row, p in enumerate(paragraphs)])
+        verdicts = self.verifier.verdicts(self.decoder, claims)
+        return np.array(list(map(self._worth, claims, verdicts)))
 
-    def _worth(self, sentences: Sequence[Tokens], root: Node, opinion: SecondOpinion) -> float:
-        tokens = [i for ids in sentences for i in (*(i for i in ids if i != EOS), EOS)]
-        claims = _claims(root, tokens, opinion, foreign=False)
-        risks = self.verifier(read_claims(self.decoder, claims)[0])
+    def _worth(self, claims: Sequence[Claim], verdicts: Sequence[Verdict]) -> float:
         said, total = Paragraph(), 0.0
-        for claim, own in zip(claims, risks.split([len(c.tokens) for c in claims]), strict=True):
+        for claim, verdict in zip(claims, verdicts, strict=True):
             text = self.decoder.tokenizer.decode(claim.tokens)
             total += min(said.news(text), MOST_NEWS) * said.admits(text)
-            total -= ERROR * (1 - self.verifier.confidence(own))
+            total -= ERROR * (1 - self.verifier.confidence(verdict.risks))
             said.add(Candidate(text))
         return total

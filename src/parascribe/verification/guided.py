@@ -4,13 +4,15 @@ A mistake is then not built upon. Sentences that lost stay in the pool for later
 """
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import torch
 
 from parascribe.core.description import Sentence
-from parascribe.data.english import noun_phrases, with_right_articles, words_of
+from parascribe.data.english import HUES, noun_phrases, with_right_articles, words_of
 from parascribe.data.tokenizer import EOS, Tokens
 from parascribe.generation.drafting import Candidate
 from parascribe.generation.options import DecodingOptions
@@ -24,34 +26,28 @@ from parascribe.models.pretrained import PretrainedDecoder
 from parascribe.verification import edits
 from parascribe.verification.paragraph import Paragraph
 from parascribe.verification.quotes import with_read_quotes
-from parascribe.verification.token_verifier import (
-    Claim,
-    SecondOpinion,
-    TokenVerifier,
-    read_ahead,
-    read_claims,
-)
+from parascribe.verification.steering import Steering
+from parascribe.verification.token_verifier import LEAST_LOG, Claim, TokenVerifier, Verdict
 from parascribe.vision.ocr import TextBlock
 
 TEMPERATURE, LEAST_ODDS = 1.0, 0.1  # a token is drawn only at these odds against the likeliest
 USUAL_WORDS, USUAL_SENTENCES = 40, 5  # with no length asked for, either ends a paragraph
+PLACES = 4  # at which sentences are drafted, with no length asked for
 PATIENCE = 2  # places in a row with nothing worth saying
 ALT_TEXT_CHARACTERS = 150
-LEAST_STOP = 0.01  # the decoder's chance of a full stop, where a sentence may be cut short
 # A sentence's worth: a point for each new fact, against these.
-ERROR, OPENING_ERROR = 11.0, 22.0  # times the chance that it is false
+ERROR, OPENING_ERROR = 7.0, 16.0  # times the chance that it is false
 MOST_NEWS = 5
 PRIOR = 0.3  # times the logarithm of its odds against the decoder's first choices
 # Made to go on past its end, the decoder talks about the file, and about what is not there.
 PADDING = frozenset("no not photo photograph picture image caption question answer".split())
 
 
-@dataclass
-class Context:
+class Context(NamedTuple):
     """What is known of a picture besides its regions."""
 
-    opinion: SecondOpinion = field(default_factory=SecondOpinion)
     print: Sequence[TextBlock] = ()
+    is_grey: bool = False
 
 
 @dataclass
@@ -88,13 +84,14 @@ class GuidedDecoder:
 
         def take(place: int, going: list[int], paths: Paths) -> list[Tokens | None]:
             own = [rows[row] for row in going]
-            # A lone <eos> is the end of the paragraph, and a sentence without one was cut off.
-            samples = paths.sentences(len(own))
-            drawn = [[ids for ids in some if EOS in ids[1:]] for some in samples]
+            # A sentence without <eos> was cut off.
+            drawn = [[ids for ids in some if EOS in ids] for some in paths.sentences(len(own))]
             self._verify(own, drawn)
-            return list(map(self._choose, own, drawn))
+            return [self._choose(row, some, place) for row, some in zip(own, drawn, strict=True)]
 
-        samples, rules = self.options.drafts, [MinP(LEAST_ODDS)]
+        is_grey = regions.mask.new_tensor([context.is_grey for context in contexts])
+        steering = Steering(self.tokenizer, is_grey)
+        samples, rules = self.options.drafts, [steering, MinP(LEAST_ODDS)]
         self.sampler.run(prefixed, seeds, take, samples=samples, rules=rules, greedy_alone=True)
         return [tuple(map(self._sentence, row.paragraph.sentences)) for row in rows]
 
@@ -105,41 +102,30 @@ class GuidedDecoder:
     def _verify(self, rows: list[_Row], drawn: list[list[Tokens]]) -> None:
         """Add each row's new sentences to its pool, each with its shorter forms."""
         claims = [
-            [Claim(row.root, row.read, ids, row.context.opinion) for ids in own]
+            [Claim(row.root, row.read, ids) for ids in own]
             for row, own in zip(rows, drawn, strict=True)
         ]
-        read_ahead(self.network, [claim for own in claims for claim in own])
-        for row, own_claims in zip(rows, claims, strict=True):
-            if own_claims:  # a picture at a time, so that its result does not depend on the others
-                self._pool(row, own_claims)
+        verdicts = self.verifier.verdicts(self.network, claims)
+        for row, sentences, own in zip(rows, drawn, verdicts, strict=True):
+            for ids, verdict in zip(sentences, own, strict=True):
+                self._pool(row, ids, verdict)
 
-    def _pool(self, row: _Row, claims: list[Claim]) -> None:
-        reading, stops = read_claims(self.network, claims)
-        sizes, place = [len(claim.tokens) for claim in claims], len(row.paragraph.sentences)
-        parts = (part.split(sizes) for part in (self.verifier(reading), stops, reading.regrets))
-        for claim, risks, own_stops, regrets in zip(claims, *parts, strict=True):
-            for kept in self._forms(claim, own_stops.tolist(), opens=not place):
-                text = self._text(row, tuple(claim.tokens[i] for i in kept), opens=not place)
-                if text and text not in row.pool and len(kept) > 1:
-                    confidence = self.verifier.confidence(risks[list(kept)])
-                    share = float((-regrets[: kept[-2] + 1].sum()).exp())
-                    row.pool[text] = Candidate(text, place, max(share, 1e-9), confidence)
-
-    def _forms(self, claim: Claim, stops: list[float], opens: bool) -> list[Sequence[int]]:
-        """Which tokens to keep: all, those before a place where the decoder might have stopped,
-        and either of these without a colour."""
-        ids = claim.tokens
-        forms: list[Sequence[int]] = [range(len(ids))]
-        if opens and self.options.opening:
-            return forms
-        for place in edits.cuts(self.tokenizer, ids):
-            is_quote = self.tokenizer.words[ids[place]] in edits.QUOTING
-            could_stop = stops[place] >= LEAST_STOP or is_quote
-            if could_stop and (opens or edits.has_verb(self.tokenizer.decode(ids[:place]))):
-                forms.append([*range(place), len(ids) - 1])
-        colours = [list(run) for run in edits.colours(self.tokenizer, ids)]
-        drops = [*colours, [i for run in colours for i in run]] if colours else []
-        return forms + [[i for i in form if i not in drop] for form in forms for drop in drops]
+    def _pool(self, row: _Row, ids: Tokens, verdict: Verdict) -> None:
+        place = len(row.paragraph.sentences)
+        # How far each token's log-probability is below that of the decoder's first choice.
+        regrets = [
+            max(forecast.likeliest.values()) - forecast.likeliest.get(token, LEAST_LOG)
+            for token, forecast in zip(ids, verdict.forecasts, strict=True)
+        ]
+        forms = [list(range(len(ids)))]
+        if place or not self.options.opening:
+            forms = edits.forms(self.tokenizer, ids, verdict, opens=not place)
+        for kept in forms:
+            text = self._text(row, tuple(ids[i] for i in kept), opens=not place)
+            if text and text not in row.pool and len(kept) > 1:
+                confidence = self.verifier.confidence([verdict.risks[i] for i in kept])
+                share = max(math.exp(-sum(regrets[: kept[-2] + 1])), 1e-9)
+                row.pool[text] = Candidate(text, place, share, confidence)
 
     def _text(self, row: _Row, ids: Tokens, opens: bool) -> str | None:
         """None if it may not be said at all."""
@@ -147,26 +133,40 @@ class GuidedDecoder:
         given = len(" ".join(self.options.opening.split())) if opens else 0
         if self.options.forbids(own := with_right_articles(text[given:])):
             return None
+        if row.context.is_grey and HUES & set(re.split(r"\W", " ".join(words_of(own)))):
+            return None
         return with_read_quotes(text[:given] + own, row.context.print, text[:given])
 
-    def _choose(self, row: _Row, drawn: list[Tokens]) -> Tokens | None:
+    def _choose(self, row: _Row, drawn: list[Tokens], place: int) -> Tokens | None:
         """Keep the pool's best sentence, if any will do. Returns what the decoder reads next."""
-        paragraph, opens = row.paragraph, not row.paragraph.sentences
-        allowed = [one for one in row.pool.values() if self._allows(row, one)]
-        best = max(allowed, key=lambda one: self._worth(row, one), default=None)
-        if best and (opens or not self.drops or self._worth(row, best) > 0):
-            paragraph.add(best)
+        opens = not row.paragraph.sentences
+        if best := self._keep_best(row):
             row.fruitless, follow = 0, (*self.tokenizer.encode(best.text), EOS)
             row.pool = {} if opens else row.pool
         else:  # reading a sentence that lost moves the decoder on to something else
             row.fruitless, follow = row.fruitless + 1, drawn[0] if drawn and not opens else ()
-            row.fruitless += PATIENCE * (not drawn and not opens)  # the decoder has finished
             row.unsaid |= {p.head for p in noun_phrases(self.tokenizer.decode(follow))}
-        row.read += follow[-self.options.max_sentence_tokens :]
+        row.read += (follow := follow[-self.options.max_sentence_tokens :])
         patience = PATIENCE * (10 if self.options.has_length else 1 + opens)
-        is_long = any(n.is_reached(len(paragraph.sentences), paragraph.words) for n in self.lengths)
-        is_done = is_long or row.fruitless >= patience
-        return None if is_done else follow[-self.options.max_sentence_tokens :]
+        is_last = place + 1 >= PLACES and not self.options.has_length and not opens
+        if not (is_last or row.fruitless >= patience or self._is_long(row)):
+            return follow
+        while best and not self._is_long(row):  # what was drafted already costs nothing more
+            best = self._keep_best(row)
+        return None
+
+    def _keep_best(self, row: _Row) -> Candidate | None:
+        is_needed = not (row.paragraph.sentences and self.drops)
+        worths = {one.text: self._worth(row, one) for one in row.pool.values()}
+        for text in sorted(worths, key=worths.__getitem__, reverse=True):
+            if (is_needed or worths[text] > 0) and self._allows(row, best := row.pool[text]):
+                row.paragraph.add(best)
+                return best
+        return None
+
+    def _is_long(self, row: _Row) -> bool:
+        said = len(row.paragraph.sentences), row.paragraph.words
+        return any(length.is_reached(*said) for length in self.lengths)
 
     def _allows(self, row: _Row, one: Candidate) -> bool:
         paragraph, text = row.paragraph, one.text

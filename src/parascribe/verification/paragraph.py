@@ -53,11 +53,13 @@ class Paragraph:
         self.claims |= dict(_claims(text))
 
     def news(self, text: str) -> float:
-        """About how many facts it adds: things, their colours and quotes, and less for the rest."""
+        """About how many facts it adds: things, colours, counts and quotes, and less for the rest."""
         things = {phrase.head for phrase in noun_phrases(text) if phrase.is_thing} - self.said
-        colours = sum(key not in self.claims for key, _ in _claims(text) if key[1] == "colour")
-        others = content_words(text) - self.said - things - COLOURS - VAGUE
-        return len(things) + colours + 2 * bool(_quotes(text) - self.said) + len(others) / 2
+        aspects = [key[1] for key, _ in _claims(text) if key not in self.claims]
+        # That a tree stands somewhere is no news, as the main subject's posture is.
+        claims = sum(aspect != "posture" or not self.sentences for aspect in aspects)
+        others = content_words(text) - self.said - things - COLOURS - VAGUE - _POSTURES
+        return len(things) + claims + 2 * bool(_quotes(text) - self.said) + len(others) / 2
 
     def admits(self, text: str) -> bool:
         return not (self.repeats(text) or self.contradicts(text))

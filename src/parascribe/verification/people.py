@@ -1,8 +1,10 @@
 """Saying "person" or "child" where a sentence gives someone a sex."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
+from parascribe.core.description import Sentence
 from parascribe.data.english import QUOTE, with_right_articles
 
 _NEUTRAL = {
@@ -40,6 +42,15 @@ def unsure_sexes(chances: Mapping[str, float]) -> set[str]:
     }
 
 
+def without_sexes(
+    sentences: Sequence[Sentence], sexes: Collection[str], given: str = ""
+) -> tuple[Sentence, ...]:
+    texts = neutralised([sentence.text for sentence in sentences], sexes, given)
+    changed = (replace(s, text=text) for s, text in zip(sentences, texts, strict=True))
+    # "A man sits" and "A woman sits" may now be one sentence twice.
+    return tuple({s.text: s for s in changed}.values() if sexes else sentences)
+
+
 def neutralised(sentences: list[str], sexes: Collection[str], given: str = "") -> list[str]:
     """The same sentences without the words of these sexes. Quoted text stays as it is, and so does
     the user's `given` opening."""
@@ -56,7 +67,7 @@ def neutralised(sentences: list[str], sexes: Collection[str], given: str = "") -
     pattern = re.compile(rf'"[^"]*"|\b((?:fe)?male )|\b({"|".join(neutral)})\b', re.IGNORECASE)
     noun = "person"
 
-    def replace(match: re.Match[str]) -> str:
+    def plain_word(match: re.Match[str]) -> str:
         nonlocal noun
         word = (match[1] or match[2] or "").strip().lower()
         if word not in neutral:
@@ -69,7 +80,7 @@ def neutralised(sentences: list[str], sexes: Collection[str], given: str = "") -
         noun = plain if plain in ("person", "child") else noun
         return plain.capitalize() if match[0][0].isupper() else plain
 
-    changed = [pattern.sub(replace, sentence) for sentence in sentences]
+    changed = [pattern.sub(plain_word, sentence) for sentence in sentences]
     return [
         old if new == old else _mended(new) for old, new in zip(sentences, changed, strict=True)
     ]

@@ -1,34 +1,23 @@
 """The pretrained decoder's verifier: the risk that each token of a sentence is false.
 
 It is a probe. It reads the decoder's own hidden states and hesitation, so a drafted sentence needs
-no second pass, and sets them beside the opinion of another model that saw the picture.
+no second pass.
 """
 
-import math
-import re
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from parascribe.data.tokenizer import BOS, EOS, Tokenizer, Tokens
+from parascribe.data.tokenizer import BOS, EOS, Tokens
 from parascribe.models.layers import Linear
-from parascribe.models.llama import Node
+from parascribe.models.llama import Forecast, Node
 from parascribe.models.pretrained import PretrainedDecoder
 
 LOOKAHEAD = 3  # a token's risk is read at it and the next two: "red" can be judged only at "hat"
-HESITATIONS, OPINIONS = 7, 6
-WIDTH = 32
-
-
-@dataclass
-class SecondOpinion:
-    """What the bundled model makes of a picture."""
-
-    chances: Mapping[str, float] = field(default_factory=dict)  # of each word that it knows
-    confidences: Callable[[Sequence[str]], Sequence[float]] = lambda texts: [0.5] * len(texts)
+SIGNALS, WIDTH = 9, 32
+LEAST_LOG = -8.0  # of a token that the decoder did not foresee
 
 
 class Claim(NamedTuple):
@@ -37,21 +26,22 @@ class Claim(NamedTuple):
     root: Node
     context: Sequence[int]
     tokens: Tokens
-    opinion: SecondOpinion
-    is_foreign: bool = False  # another model wrote it, so the decoder's surprise means less
+    is_foreign: bool = False  # someone else wrote it, so the decoder's surprise means less
 
 
 class Reading(NamedTuple):
     """A row for each token of some claims."""
 
     states: Tensor  # (T, taps * W)
-    signals: Tensor  # (T, HESITATIONS + OPINIONS)
+    signals: Tensor  # (T, SIGNALS)
     is_last: Tensor  # (T,)
 
-    @property
-    def regrets(self) -> Tensor:
-        """(T,) how far each token's log-probability is below that of the decoder's first choice."""
-        return 2 * (self.signals[:, 1] - self.signals[:, 0])
+
+class Verdict(NamedTuple):
+    """For each token of a claim."""
+
+    risks: list[float]  # the log-odds that it is false
+    forecasts: list[Forecast]  # what the decoder expected in its place
 
 
 class TokenVerifier(nn.Module):
@@ -61,7 +51,7 @@ class TokenVerifier(nn.Module):
         super().__init__()
         self.norm = nn.BatchNorm1d(states, affine=False, momentum=0.02)
         self.probe = Linear(states, WIDTH)
-        self.signals = Linear(HESITATIONS + OPINIONS, WIDTH)
+        self.signals = Linear(SIGNALS, WIDTH)
         self.window = Linear(LOOKAHEAD * WIDTH, WIDTH)
         self.risk = Linear(WIDTH + LOOKAHEAD * WIDTH, 1)
         self.register_buffer("calibration", torch.tensor([-1.0, 0.0]))
@@ -77,63 +67,56 @@ class TokenVerifier(nn.Module):
         window = torch.cat(parts, 1)
         return self.risk(torch.cat([window, self.window(window).relu()], 1))[:, 0].float() - 3
 
-    def confidence(self, risks: Tensor) -> float:
+    @torch.no_grad()
+    def verdicts(
+        self, decoder: PretrainedDecoder, pictures: Sequence[Sequence[Claim]]
+    ) -> list[list[Verdict]]:
+        """For each picture's claims. The decoder reads them all in one pass."""
+        _paths(decoder, [claim for claims in pictures for claim in claims])
+        # A picture at a time, so that its result does not depend on the others.
+        return [self._verdicts(decoder, claims) if claims else [] for claims in pictures]
+
+    def _verdicts(self, decoder: PretrainedDecoder, claims: Sequence[Claim]) -> list[Verdict]:
+        reading, forecasts = read_claims(decoder, claims)
+        risks = self(reading).split([len(claim.tokens) for claim in claims])
+        return list(map(Verdict, (own.tolist() for own in risks), forecasts))
+
+    def confidence(self, risks: Sequence[float]) -> float:
         """The chance that a sentence with these tokens is true."""
         slope, intercept = self.calibration
-        return float((slope * risks.logsumexp(0) + intercept).sigmoid())
+        return float((slope * slope.new_tensor(risks).logsumexp(0) + intercept).sigmoid())
+
+
+def claims_of(root: Node, tokens: Sequence[int], is_foreign: bool = False) -> list[Claim]:
+    """Each sentence of a paragraph, after those before it."""
+    ends = [place + 1 for place, token in enumerate(tokens) if token == EOS]
+    return [
+        Claim(root, tokens[:start], tuple(tokens[start:end]), is_foreign)
+        for start, end in zip([0, *ends], ends, strict=False)
+    ]
 
 
 @torch.no_grad()
-def read_ahead(decoder: PretrainedDecoder, claims: Sequence[Claim]) -> list[list[Node]]:
+def read_claims(
+    decoder: PretrainedDecoder, claims: Sequence[Claim]
+) -> tuple[Reading, list[list[Forecast]]]:
+    """What the verifier reads, and what the decoder expected in each token's place."""
+    paths = _paths(decoder, claims)
+    expected = iter(decoder.forecasts([node for nodes in paths for node in nodes[:-1]]))
+    forecasts = [[next(expected) for _ in claim.tokens] for claim in claims]
+    states = torch.stack([node.state for nodes in paths for node in nodes[1:]]).flatten(1)
+    rows = [
+        [forecast.likeliest.get(token, LEAST_LOG), *[*forecast.likeliest.values()][:2]]
+        + [forecast.entropy, claim.is_foreign, not claim.context, token == EOS]
+        for claim, own in zip(claims, forecasts, strict=True)
+        for token, forecast in zip(claim.tokens, own, strict=True)
+    ]
+    logs, entropy, flags, is_last = states.new_tensor(rows).split([3, 1, 2, 1], 1)
+    signals = torch.cat([logs.clamp(min=LEAST_LOG) / 2, 2 * logs.exp(), entropy / 2, flags], 1)
+    return Reading(states, signals, is_last[:, 0].bool()), forecasts
+
+
+def _paths(decoder: PretrainedDecoder, claims: Sequence[Claim]) -> list[list[Node]]:
     """For each claim, the node before its first token and each token's own."""
     whole = decoder.read([c.root for c in claims], [[BOS, *c.context, *c.tokens] for c in claims])
     return [nodes[len(claim.context) :] for claim, nodes in zip(claims, whole, strict=True)]
-
-
-@torch.no_grad()
-def read_claims(decoder: PretrainedDecoder, claims: Sequence[Claim]) -> tuple[Reading, Tensor]:
-    """What the verifier reads of one picture's claims, and (T,) the decoder's chance of a full
-    stop in each token's place."""
-    paths = read_ahead(decoder, claims)
-    before = [node for nodes in paths for node in nodes[:-1]]
-    rows = {node: row for row, node in enumerate(dict.fromkeys(before))}
-    states = torch.stack([node.state for nodes in paths for node in nodes[1:]]).flatten(1)
-    tokens = torch.tensor([i for claim in claims for i in claim.tokens], device=states.device)
-    at = tokens.new_tensor([rows[node] for node in before])
-    logs = decoder.logits(torch.stack([node.state[-1] for node in rows])).log_softmax(-1)
-    entropy = -(logs.exp() * logs).sum(-1, keepdim=True)
-    best = torch.cat([logs[at, tokens, None], logs.topk(2).values[at]], 1)
-    signals = [hesitations(best, entropy[at]), opinions(decoder.tokenizer, claims).to(logs.device)]
-    return Reading(states, torch.cat(signals, 1), tokens == EOS), logs[at, EOS].exp()
-
-
-def hesitations(best: Tensor, entropy: Tensor) -> Tensor:
-    """`best` (T, 3): the log-probabilities of the token and of the two likeliest in its place."""
-    return torch.cat([best.clamp(min=-8) / 2, 2 * best.exp(), entropy / 2], 1)
-
-
-def opinions(tokenizer: Tokenizer, claims: Sequence[Claim]) -> Tensor:
-    """(T, OPINIONS)"""
-    texts, rows = [tokenizer.decode(claim.tokens) for claim in claims], []
-    for claim, confidence in zip(claims, claims[0].opinion.confidences(texts), strict=True):
-        sentence = [_logit(confidence) / 2, claim.is_foreign, not claim.context]
-        for word in _words(tokenizer, claim.tokens):
-            chance = claim.opinion.chances.get(word.replace("grey", "gray"))
-            own = [0.0] * 3 if chance is None else [1, 2 * chance, _logit(chance) / 3]
-            rows.append([*own, *sentence])
-    return torch.tensor(rows, dtype=torch.float)
-
-
-def _words(tokenizer: Tokenizer, tokens: Tokens) -> list[str]:
-    """The whole word that each token is part of."""
-    pieces = [tokenizer.pieces[token].lower() for token in tokens]
-    words = []
-    for place, piece in enumerate(pieces):
-        start = re.findall("[a-z]*$", "".join(pieces[:place]))[0] * piece.isalpha()
-        rest = re.findall("^[a-z]*", "".join(pieces[place + 1 :]))[0]
-        words.append(start + piece.strip() + rest if piece.strip().isalpha() else "")
-    return words
-
-
-def _logit(chance: float) -> float:
-    return math.log((chance + 1e-3) / (1 - chance + 1e-3))
