@@ -125,13 +125,14 @@ class PretrainedDecoder(ParagraphModel):
         return [tree.forecasts[number] for tree, number in nodes]
 
     def _foresee(self, nodes: Sequence[Node]) -> Tensor:
-        """(N, C) log-probabilities. Their gist is kept, so the verifier needs no output layer."""
-        logs = self.logits(torch.stack([node.state[-1] for node in nodes])).log_softmax(-1)
+        """(N, C) logits. Their gist is kept, so that the verifier needs no output layer."""
+        logits = self.logits(torch.stack([node.state[-1] for node in nodes]))
+        logs = logits.log_softmax(-1)
         best, entropies = logs.topk(LIKELIEST), -torch.linalg.vecdot(logs.exp(), logs)
         rows = zip(best.indices.tolist(), best.values.tolist(), entropies.tolist(), strict=True)
         for (tree, number), (ids, values, entropy) in zip(nodes, rows, strict=True):
             tree.forecasts[number] = Forecast(dict(zip(ids, values, strict=True)), entropy)
-        return logs
+        return logits
 
 
 def _rows(text: TextBatch, tokens: Tensor) -> list[list[int]]:

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from parascribe.data.english import (
@@ -27,14 +28,11 @@ _PLACES = frozenset(
 )
 _PHRASE_OPENERS = _PLACES | set(", and with while as holding wearing that from through".split())
 _SHADES = frozenset("dark light pale bright".split())
-_MODIFIERS = (
-    COLOURS
-    | _SHADES
-    | frozenset(
-        """tall large small long short low old young bare calm wooden metal stone brick glass concrete
+_QUALITIES = frozenset(
+    """tall large small long short low old young bare calm wooden metal stone brick glass concrete
     leather plastic grassy sandy snowy rocky paved tiled round square striped""".split()
-    )
 )
+_MODIFIERS = COLOURS | _SHADES | _QUALITIES
 _NEED_A_MODIFIER = VAGUE | frozenset(  # "she wears a shirt" says nothing
     """sky hair eye fur leave leaves lettering clothe clothing outfit shirt t-shirt pant trouser
     floor ground logo facade""".split()
@@ -59,7 +57,7 @@ def forms(tokenizer: Tokenizer, tokens: Tokens, verdict: Verdict, opens: bool) -
             text = "".join(tokenizer.pieces[token] for token in tokens[: word.start])
             if _can_end(text) and (opens or has_verb(text)):
                 ends.append(word.start)
-    optional = details([word.text for word in words], opens)
+    optional = _details([word.text for word in words], opens)
     spans = [range(words[run.start].start, words[run.stop].start) for run in optional]
     spans.sort(key=lambda span: -sum(math.exp(verdict.risks[place]) for place in span))
     found = []
@@ -72,7 +70,7 @@ def forms(tokenizer: Tokenizer, tokens: Tokens, verdict: Verdict, opens: bool) -
     return found
 
 
-def details(words: Sequence[str], opens: bool) -> Iterator[range]:
+def _details(words: Sequence[str], opens: bool) -> Iterator[range]:
     """The runs of words that a sentence can do without: "red and white" or "wooden" before a noun,
     a count, and in an opening the verb of "A cup stands on a table"."""
     start, padded = 0, [*words, "", ""]
@@ -110,20 +108,18 @@ def has_verb(sentence: str) -> bool:
 
 def _words(tokenizer: Tokenizer, tokens: Tokens) -> list[_Word]:
     """With <eos> as the last."""
-    words, is_quoted = list[_Word](), False
-    for place, token in enumerate(tokens):
-        piece = "" if token == EOS else tokenizer.pieces[token]
-        is_quoted ^= '"' in piece
-        text = "" if is_quoted or '"' in piece else piece.strip().lower()
-        if words and text and words[-1].text and not piece.startswith((" ", ",")):
-            words[-1] = _Word(words[-1].text + text, words[-1].start)
-        else:
-            words.append(_Word(text, place))
-    return words
+    pieces = [tokenizer.pieces[token] for token in tokens[:-1]]
+    starts = [place for place, piece in enumerate(pieces) if piece.startswith((" ", ","))]
+    words, is_quoted = [], False
+    for start, end in pairwise([*starts, len(pieces)]):
+        text = "".join(pieces[start:end]).strip().lower()
+        words.append(_Word("" if is_quoted or '"' in text else text, start))
+        is_quoted ^= bool(text.count('"') % 2)
+    return [*words, _Word("", len(pieces))]
 
 
 def _names_a_thing(words: Sequence[str], modifiers: int) -> bool:
-    """Whether the words begin with a noun phrase that still says something without its first few."""
+    """Whether the words begin with a noun phrase that can spare its first few."""
     phrase = next(noun_phrases(" ".join(word or "," for word in words)), None)
     if phrase is None or words[modifiers] not in phrase.words or words[modifiers] in COLOURS:
         return False

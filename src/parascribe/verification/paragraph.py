@@ -53,7 +53,7 @@ class Paragraph:
         self.claims |= dict(_claims(text))
 
     def news(self, text: str) -> float:
-        """About how many facts it adds: things, colours, counts and quotes, and less for the rest."""
+        """About how many facts it adds: things, their aspects and quotes, and less for the rest."""
         things = {phrase.head for phrase in noun_phrases(text) if phrase.is_thing} - self.said
         aspects = [key[1] for key, _ in _claims(text) if key not in self.claims]
         # That a tree stands somewhere is no news, as the main subject's posture is.

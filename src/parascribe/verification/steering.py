@@ -22,7 +22,7 @@ class Steering:
         self.cost = REPEAT * (is_grey.new_tensor(tokenizer.is_content) & ~among(COLOURS))
 
     def __call__(self, scores: Tensor, written: Written) -> None:
-        # The decoder would stop before it has said all that is safe, so the sentences' worth decides.
+        # The decoder would stop before it has said all that is safe.
         if not written.current.shape[1]:
             scores[:, EOS] = -torch.inf
         scores[self.is_grey[written.pictures].nonzero(), self.hues] = -torch.inf

@@ -5,6 +5,7 @@ no second pass.
 """
 
 from collections.abc import Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import torch
@@ -105,12 +106,11 @@ def read_claims(
     expected = iter(decoder.forecasts([node for nodes in paths for node in nodes[:-1]]))
     forecasts = [[next(expected) for _ in claim.tokens] for claim in claims]
     states = torch.stack([node.state for nodes in paths for node in nodes[1:]]).flatten(1)
-    rows = [
-        [forecast.likeliest.get(token, LEAST_LOG), *[*forecast.likeliest.values()][:2]]
-        + [forecast.entropy, claim.is_foreign, not claim.context, token == EOS]
-        for claim, own in zip(claims, forecasts, strict=True)
-        for token, forecast in zip(claim.tokens, own, strict=True)
-    ]
+    rows = []
+    for claim, own in zip(claims, forecasts, strict=True):
+        for token, (likeliest, spread) in zip(claim.tokens, own, strict=True):
+            best = [likeliest.get(token, LEAST_LOG), *islice(likeliest.values(), 2)]
+            rows.append([*best, spread, claim.is_foreign, not claim.context, token == EOS])
     logs, entropy, flags, is_last = states.new_tensor(rows).split([3, 1, 2, 1], 1)
     signals = torch.cat([logs.clamp(min=LEAST_LOG) / 2, 2 * logs.exp(), entropy / 2, flags], 1)
     return Reading(states, signals, is_last[:, 0].bool()), forecasts
