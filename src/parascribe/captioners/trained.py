@@ -35,6 +35,7 @@ from parascribe.vision.ocr import TextReader
 
 T = TypeVar("T")
 FIRST_BATCH = 4  # for a pretrained decoder, so that its first results come within seconds
+MOST_JUDGED = 200  # tokens of a sentence
 READING_SIDE = 1024  # of the pixels that OCR gets
 Seen = list[np.ndarray] | ParascribeError  # the raw regions of a case's pictures, or why not
 
@@ -143,9 +144,8 @@ class Model(Describer):
         network, verifier = self.captioner.network, self.captioner.token_verifier
         if verifier and isinstance(network, PretrainedDecoder):
             (root,) = network.prefixed(self._regions([picture])[0]).roots
-            tokens = [(*network.tokenizer.encode(text), EOS) for text in sentences]
-            # Each is read after the first, which names what "it" or "the man" is.
-            claims = [Claim(root, tokens[0] * bool(n), ids, True) for n, ids in enumerate(tokens)]
+            tokens = [network.tokenizer.encode(text)[:MOST_JUDGED] for text in sentences]
+            claims = [Claim(root, (), (*ids, EOS), is_foreign=True) for ids in tokens]
             (verdicts,) = verifier.verdicts(network, [claims])
             return [verifier.confidence(verdict.risks) for verdict in verdicts]
         candidates = list(map(Candidate, sentences))

@@ -37,6 +37,8 @@ def pick_precision(precision: str, device: torch.device) -> str:
 def has_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
+    if torch.backends.cpu.get_cpu_capability() == "AVX2":  # it may have been held to that
+        return False
     if hasattr(torch.cpu, "get_capabilities"):
         return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     # Older releases of torch have no public way to ask.
