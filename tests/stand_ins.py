@@ -1,10 +1,12 @@
 """A describer and an embedder that cost nothing, and know each numbered picture by its pixels."""
 
+import atexit
 import csv
 import json
 import shutil
 import subprocess
 from contextlib import closing
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -116,12 +118,29 @@ def replace_in(path, old, new):
     Path(path).write_bytes(content.replace(old.encode(), new.encode(), 1))
 
 
+@cache
+def running_exiftool():
+    """One for the whole test run, since starting it takes ten times as long as a command."""
+    command = ["exiftool", "-stay_open", "True", "-@", "-"]
+    tool = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    atexit.register(tool.communicate, b"-stay_open\nFalse\n")
+    return tool
+
+
 def exiftool(*arguments):
     if not shutil.which("exiftool"):
         pytest.skip("needs exiftool")
-    return subprocess.run(
-        ["exiftool", *map(str, arguments)], capture_output=True, check=True
-    ).stdout
+    lines = [a if str(a).startswith("-") else Path(a).absolute() for a in arguments]
+    tool, output = running_exiftool(), b""
+    tool.stdin.write(
+        "".join(f"{a}\n" for a in [*lines, "-echo3", "${status}", "-execute1"]).encode()
+    )
+    tool.stdin.flush()
+    while b"{ready1}" not in (line := tool.stdout.readline()):
+        assert line, "ExifTool has stopped"
+        output += line
+    assert output.rstrip().endswith(b"0"), output
+    return output.rstrip()[:-1]
 
 
 def tag(path, *assignments):

@@ -1,6 +1,7 @@
 """Sidecars and metadata inside pictures, written and read back by ExifTool."""
 
 import shutil
+import subprocess
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -56,7 +57,8 @@ def test_only_our_keywords_pass_for_a_standard_tag(run):
     tag(save("p/a.jpg", 1), "XMP:Rating=5")
     run(*SIDECARS)
     ours = {name.split(":")[1] for name in tags("p/a.jpg.xmp", "-G1") if "parascribe" in name}
-    assert len(ours) == 8 and ours & set(exiftool("-list").decode().split()) == {"Keywords"}
+    standard = subprocess.check_output(["exiftool", "-list"], text=True)  # before it learns ours
+    assert len(ours) == 8 and ours & set(standard.split()) == {"Keywords"}
 
 
 def test_a_sidecar_carries_over_what_the_file_holds_and_follows_it(run):
