@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 import pytest
@@ -290,6 +291,18 @@ def test_the_alt_text_follows_a_paragraph_that_is_edited_in_an_open_sheet(run, i
         assert fields("p/a.jpg.xmp")[:2] == [text, text] and table("o.csv")[0]["alt_text"] == text
 
 
+def test_a_table_takes_away_no_keyword_that_a_person_put_elsewhere(run):
+    run(*NIGHTLY)
+    rows = table("o.csv")
+    packet = Packet((sidecar := Path("p/a.jpg.xmp")).read_bytes())
+    packet.set_items(SUBJECT, ["well", *keywords()])
+    sidecar.write_bytes(packet.content())
+    run(*NIGHTLY)
+    save_table([rows[0] | {"keywords": "number 1"}, *rows[1:]])
+    run(*NIGHTLY)
+    assert keywords() == table("o.csv")[0]["keywords"].split("; ") == ["well", "number 1"]
+
+
 def test_an_earlier_draft_can_be_pasted_back(run):
     run(*NIGHTLY)
     run(*NIGHTLY, "--model", "two", "--overwrite")
@@ -309,6 +322,17 @@ def test_a_sheet_saved_under_another_name_keeps_its_alt_text_and_keywords(run):
     assert [row["alt_text"] for row in rows] == ["A girl.", "Berta.", "Picture 3."]
     assert fields("p/a.jpg.xmp")[:2] == [draft(1, "two"), "A girl."]
     assert keywords() == ["well", "number 1", "by two"]
+
+
+def test_a_table_may_come_back_with_its_accents_decomposed(run):
+    save("p/Zoë.jpg", 5)
+    run(*NIGHTLY)
+    replace_in("o.csv", "number 5", "Café; number 5")
+    run(*NIGHTLY)
+    replace_in("o.csv", draft(5), "Anna.")
+    Path("o.csv").write_bytes(normalize("NFD", Path("o.csv").read_bytes().decode()).encode())
+    run(*NIGHTLY)
+    assert paragraphs()["p/Zoë.jpg"] == "Anna." and keywords("p/Zoë.jpg.xmp")[0] == "Café"
 
 
 def test_a_workbook_is_no_results_file(run):

@@ -6,6 +6,7 @@ other than a torn ending, is a person's edit.
 
 import json
 import os
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
@@ -350,8 +351,9 @@ class ResultsFile:
 
 
 def _label(fields: Fields) -> tuple[str, str]:
-    """What tells an entry from the others, whatever line endings its file was saved with."""
-    return "\n".join(str(fields.get("image")).splitlines()), str(fields.get("image_id"))
+    """What tells an entry from the others, however its line endings and accents were saved."""
+    name = unicodedata.normalize("NFC", str(fields.get("image")))
+    return "\n".join(name.splitlines()), str(fields.get("image_id"))
 
 
 def _extend(path: Path, content: bytes, durable: bool = False) -> None:

@@ -31,9 +31,12 @@ def note_edit(row: Row, then: Edited | None, now: Edited, history: Sequence[Desc
 def unexplained(edit: Words, texts: Sequence[Description]) -> Words:
     """The edit, less any alt text and keywords that parascribe itself gave these texts."""
     openings = {text_id(replace(t, sentences=sentences_of(t.paragraph)).alt_text) for t in texts}
-    drafted = [keyword for text in texts if text.author != PERSON for keyword in text.keywords]
     alt_text = "" if text_id(edit.alt_text) in openings else edit.alt_text
-    return replace(edit, alt_text=alt_text, keywords=without(edit.keywords, drafted))
+    return replace(edit, alt_text=alt_text, keywords=without(edit.keywords, _drafted(texts)))
+
+
+def _drafted(texts: Sequence[Description]) -> list[str]:
+    return [keyword for text in texts if text.author != PERSON for keyword in text.keywords]
 
 
 def _difference(then: Edited, now: Edited) -> Words:
@@ -57,7 +60,7 @@ def _keywords(now: Edited, before: Sequence[str]) -> Iterator[str]:
     for keyword in now.keywords:
         parts = list(filter(None, map(str.strip, keyword.split(","))))
         is_list = len(now.keywords) == 1 or without(parts, before) != parts
-        yield from parts if is_list and keyword not in before else [keyword]
+        yield from parts if is_list and without([keyword], before) else [keyword]
 
 
 def _fresh(
@@ -76,6 +79,9 @@ def _fresh(
         and text_id(edit.paragraph) in (text_id(text.paragraph) for text in earlier)
     ):
         return unexplained(replace(edit, paragraph="", dropped=[]), earlier)
+    if history:  # a keyword that a person has put elsewhere may be newer than the sheet
+        elsewhere = without(edit.dropped, typed.keywords + _drafted(history))
+        edit = replace(edit, dropped=without(edit.dropped, elsewhere))
     if typed.alt_text:
         return edit
     suspects = [text for text in earlier if has_old_author or text.author == PERSON]

@@ -68,10 +68,14 @@ def text_id(text: str) -> str:
 def distinct(keywords: Iterable[str]) -> list[str]:
     spellings: dict[str, str] = {}
     for keyword in keywords:
-        spellings.setdefault(keyword.casefold(), keyword)
+        spellings.setdefault(_folded(keyword), keyword)
     return list(spellings.values())
 
 
 def without(keywords: Iterable[str], others: Iterable[str]) -> list[str]:
-    unwanted = {other.casefold() for other in others}
-    return [keyword for keyword in keywords if keyword.casefold() not in unwanted]
+    unwanted = {_folded(other) for other in others}
+    return [keyword for keyword in keywords if _folded(keyword) not in unwanted]
+
+
+def _folded(keyword: str) -> str:
+    return unicodedata.normalize("NFC", keyword).casefold()

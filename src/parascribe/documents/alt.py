@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, TypeAlias
 from parascribe.core.errors import ParascribeError, UsageError, some_of
 from parascribe.core.files import replacing
 from parascribe.core.progress import log, progress
-from parascribe.documents.addresses import Roots
+from parascribe.documents.addresses import Roots, spellings
 from parascribe.documents.base import Slot, Unavailable, by_id
 from parascribe.documents.opening import CannotGoOn, find_documents, needs_extra, open_document
 from parascribe.documents.placeholders import is_placeholder
@@ -121,7 +121,7 @@ class Documents:
         return {os.path.realpath(file): file for file in self.files}
 
     def _own(self, file: str) -> str:
-        for spelling in (file, file.replace("\\", "/")):  # a list may come from Windows
+        for spelling in (file, *spellings(file.replace("\\", "/"))):  # from another system
             with suppress(KeyError, ValueError):
                 return self._by_real_path[os.path.realpath(spelling)]
         raise ParascribeError(f"{file}: is not among the given documents")
