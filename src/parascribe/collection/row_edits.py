@@ -67,8 +67,8 @@ def _fresh(
     edit: Words, typed: Words, then: Edited, now: Edited, history: Sequence[Description]
 ) -> Words:
     """Less what is only an earlier state of the row. A cell that was `typed` in is never that."""
-    ids = [text_id(text.paragraph) for text in history]
-    shown = ids.index(id) if (id := text_id(then.paragraph)) in ids else 0
+    ids, current = [text_id(text.paragraph) for text in history], text_id(then.paragraph)
+    shown = ids.index(current) if current in ids else 0
     earlier = [text for at, text in enumerate(history) if text.author != PERSON or at < shown]
     # Whoever pastes an old paragraph back on purpose leaves the other cells as they are.
     has_old_author = now.author != then.author or not now.author
