@@ -7,7 +7,7 @@ from parascribe.core.errors import ParascribeError
 from parascribe.core.files import check_version
 from parascribe.data.escapes import csv_line, escape_formula, json_text
 from parascribe.data.records import Record, json_lines, read_content, table_rows
-from parascribe.documents.proposals import Proposal
+from parascribe.documents.proposals import Proposal, one_line
 
 LIST_FORMAT = 1
 COLUMNS = "file place image alt_text decorative status reason proposed id format".split()
@@ -25,9 +25,9 @@ def lines(proposals: Iterable[Proposal], format: str) -> Iterator[str]:
 
 
 def _text(proposal: Proposal) -> str:
-    verdict = proposal.alt_text or proposal.reason
-    if proposal.status in ("review", "decorative"):
-        verdict = f"[{'decorative' if proposal.decorative else 'for a person'}] {verdict}"
+    verdict = one_line(proposal.alt_text) or proposal.reason
+    if proposal.decorative or proposal.status == "review":
+        verdict = f"[{'decorative' if proposal.decorative else 'for a person'}] {verdict}".rstrip()
     return f"{proposal.file}, {proposal.place}: {proposal.image or '(no address)'}: {verdict}\n"
 
 
