@@ -1,38 +1,32 @@
 """Search quality beside plain SigLIP, and speed on large indexes of synthetic vectors.
 
 Usage: search.py quality FLICKR8K_TOKEN_FILE
-       search.py weak FEATURES DESCRIPTIONS [HALF]
-       search.py fit
        search.py speed [COUNT]
        search.py rerun FOLDER_OF_5000_PHOTOS
-
-DESCRIPTIONS is JSON, {NAME: [description, ...]}, and FEATURES/NAME.npy has that picture's regions.
 """
 
-import json
-import re
 import sys
 import tempfile
 import time
 import timeit
 from contextlib import closing
 from datetime import date
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from common import PARASCRIBE, name_the_machine, report, run
 
-from parascribe.captioners.folders import BUNDLED, fingerprint, identity
 from parascribe.collection.identity import picture_id
 from parascribe.collection.texts import Edited, Words
 from parascribe.data.folders import Walk
 from parascribe.retrieval.labels import Labels
+from parascribe.retrieval.origin import about_model
 from parascribe.retrieval.store import VECTORS, Entry, Store
 from parascribe.vision.space import centred, unit
 
 WIDTH = 768
-ABOUT = {"model": "bundled", "fingerprint": identity(BUNDLED), "bundled": fingerprint(BUNDLED)}
+ABOUT = about_model(None)
 
 
 def quality(data: str) -> None:
@@ -87,98 +81,45 @@ def quality(data: str) -> None:
             )
 
 
-def queries_of(half: int) -> tuple[list[tuple[str, str]], list[str]]:
-    """Half 0 is for tuning and half 1 for testing: things with their patterns, and nonsense."""
-    lines = Path(__file__).with_name("search_queries.tsv").read_text("utf-8").splitlines()[1:]
-    rows = [line.partition("\t")[::2] for line in lines]
-    return [row for row in rows if row[1]][half::2], [q for q, p in rows if not p][half::2]
-
-
-def fit() -> None:
-    from parascribe.retrieval.embedder import Embedder
-    from parascribe.retrieval.relevance import NONSENSE
-
-    (things, nonsense), embedder = queries_of(0), Embedder(precision="fp32")
-    sense, other = (
-        np.mean([embedder.of_text(query).probe[:-1] for query in queries], 0)
-        for queries in (dict(things), nonsense)
-    )
-    np.save(NONSENSE, (other - sense).astype(np.float16))
-
-
-def weak(features: str, descriptions: str, half: str = "1") -> None:
-    """A thing is present if a description's first sentence names it, and absent if no description
-    has a word that makes it arguable."""
-    import torch
-
-    from parascribe.retrieval.embedder import Embedder
-    from parascribe.retrieval.ranking import rank_by_vectors
-    from parascribe.retrieval.relevance import Relevance
-
-    texts, random = json.loads(Path(descriptions).read_text()), np.random.default_rng(0)
-    names = random.permutation(sorted(texts))[int(half) :: 2]
-    regions = unit(np.stack([np.load(Path(features, f"{n}.npy")) for n in names]).astype("f4"))
-    embedder, relevance = Embedder(), Relevance()
-    vectors, read = torch.from_numpy(embedder.vectors(regions)).half(), cache(embedder.of_text)
-    wholes = [" ".join(texts[name]) for name in names]
-    openings = [" ".join(text.split(".")[0] for text in texts[name]) for name in names]
-
-    def having(pattern, among):
-        return np.flatnonzero([re.search(rf"(?i)\b({pattern})(e?s)?\b", text) for text in among])
-
-    def all_weak(text, rows):
-        query, own = read(text), regions[rows]
-        hits = [row for row, _ in rank_by_vectors(query, vectors[rows], own.__getitem__, str, 10)]
-        return relevance.are_weak(query, own[hits], len(rows)).all()
-
-    (things, nonsense), every = queries_of(int(half)), np.arange(len(names))
-    for size, draws in ((10, 10), (100, 4), (len(names), 1)):
-        found = {"absent": [], "present": [], "nonsense": []}
-        for text, pattern in things * draws:
-            without = np.setdiff1d(every, having(pattern, wholes))
-            found["absent"].append(all_weak(text, random.permutation(without)[:size]))
-            if len(bearers := having(pattern.split("|")[0], openings)):
-                one = random.choice(bearers)
-                rest = random.permutation(np.delete(every, one))[: size - 1]
-                found["present"].append(all_weak(text, np.append(rest, one)))
-        found["nonsense"] = [
-            all_weak(q, random.permutation(every)[:size]) for q in nonsense * draws
-        ]
-        targets = {"absent": (85, None), "present": (None, 5), "nonsense": (100, None)}
-        for kind, flags in found.items():
-            name = f"{size} pictures, all weak: {len(flags) // draws} {kind}"
-            report(name, 100 * np.mean(flags), "%", *targets[kind])
-
-
 def search_synthetic(folder: str) -> None:
-    """In CPU time, so run it with one thread."""
+    """In CPU time, so run it with one thread. No query has been read before."""
     from parascribe.retrieval.searching import Index
 
     index = Index(folder)
     index.search("a first query loads the text encoder")
     within = {"folder": Path(folder).parent / "photos", "since": date(1950, 1, 1)}
-    for name, query, options, repeats, target in (
-        ("a few words", "a red bus", {}, 7, 150),
-        ("a name and a year", "Name77 in 1987", {}, 7, 150),
-        ("words that most pictures have", "img family house", {}, 7, 150),
-        ("with both filters", "a red bus", within, 7, 150),
-        ("200 hits", "a red bus", {"top": 200}, 7, 150),
-        ("one sentence 2,850 times", "a cat. " * 2850, {}, 1, 3000),
-        ("2,000 different sentences", " ".join(f"Cat {n}." for n in range(2000)), {}, 1, 3000),
-    ):
-        seconds = timeit.repeat(
-            partial(index.search, query, **options), "", time.process_time, repeats, 1
-        )
+
+    def search(query, is_filter_new=False, **options):
+        index._read.cache_clear()
+        if is_filter_new:
+            index._snapshot = None
+        index.search(query, **options)
+
+    def timed(name, action, repeats=7, target=150):
+        seconds = timeit.repeat(action, "", time.process_time, repeats, 1)
         report(f"  {name}", 1000 * np.median(seconds), "ms", at_most=target)
-    seconds = timeit.repeat(partial(index.embedder.of_text, "a bus"), "", time.process_time, 7, 1)
-    report("  reading a short query alone", 1000 * np.median(seconds), "ms")
+
+    for name, query, options in (
+        ("a few words", "a red bus", {}),
+        ("a name and a year", "Name77 in 1987", {}),
+        ("words that most pictures have", "img family house", {}),
+        ("with both filters", "a red bus", within),
+        ("with both filters, for the first time", "a red bus", within | {"is_filter_new": True}),
+        ("200 hits", "a red bus", {"top": 200}),
+    ):
+        timed(name, partial(search, query, **options))
+    timed("the same query again", partial(index.search, "a red bus"))
+    timed("reading a short query alone", partial(index.embedder.of_text, "a bus"), target=None)
+    timed("one sentence 2,850 times", partial(search, "a cat. " * 2850), 1, 3000)
+    many = " ".join(f"Cat {n}." for n in range(2000))
+    timed("2,000 different sentences", partial(search, many), 1, 3000)
 
 
 def make_synthetic(folder: Path, count: int) -> None:
-    """Each picture has a caption, a keyword, a name and a day. Only three regions, to save disk."""
+    """Each picture has a caption, a keyword, a name and a day. 100,000 take 1.8 GB."""
     folder.mkdir()
     random = np.random.default_rng(0)
-    regions = unit(random.standard_normal((3, WIDTH))).astype("<f2").tobytes()
+    regions = unit(random.standard_normal((10, WIDTH))).astype("<f2").tobytes()
     with (folder / VECTORS).open("wb") as file:
         for _ in range(count // 10_000):
             file.write(
@@ -225,5 +166,5 @@ if __name__ == "__main__":
         search_synthetic(sys.argv[2])
     else:
         name_the_machine()
-        commands = {command.__name__: command for command in (quality, weak, fit, speed, rerun)}
+        commands = {command.__name__: command for command in (quality, speed, rerun)}
         commands[sys.argv[1]](*sys.argv[2:])

@@ -22,6 +22,7 @@ from parascribe.data.folders import Walk
 from parascribe.retrieval import indexing
 from parascribe.retrieval.embedder import MOST_PARTS, parts_of
 from parascribe.retrieval.matching import match_words
+from parascribe.retrieval.relevance import are_weak
 from parascribe.retrieval.store import Store
 from parascribe.vision.encoders import SentenceEncoder
 
@@ -205,6 +206,28 @@ def test_words_and_days_follow_the_disk(copied):
         assert stems(index.search("red", until=date(1999, 12, 31))) == ["d"]
 
 
+def test_an_open_index_does_not_keep_a_filters_old_answer(copied):
+    filters = {"folder": copied / "archive/home", "until": date(2002, 1, 1)}
+    with Index(copied / "index") as index:
+        assert index.search("red", **filters) == []
+        set_day(copied / "archive/home/d.png", 1999, 1, 1)
+        (copied / "archive/trips/Łódź").rename(copied / "archive/home/Łódź")
+        parascribe.index(copied / "archive", copied / "index")
+        assert set(stems(index.search("red", **filters))) == {"a", "d"}
+
+
+def test_a_draft_must_have_every_word_of_the_query():
+    words = match_words("the puppies in a Van", lambda *_: np.zeros(0, int), 1)
+    drafts = ["A puppy sits on two vans.", "A puppy sits.", "A puppy in a caravan."]
+    assert list(map(words.are_all_in, drafts)) == [True, False, False]
+
+
+def test_the_bar_rises_with_the_gallery_and_falls_behind_a_real_match():
+    assert are_weak(np.array([0.11, 0.03]), 10).tolist() == [False, True]
+    assert are_weak(np.array([0.11, 0.03]), 5000).tolist() == [True, True]
+    assert are_weak(np.array([0.2, 0.11, 0.03]), 5000).tolist() == [False, False, True]
+
+
 def test_an_empty_index_takes_every_filter(tmp_path):
     with indexing.indexer(tmp_path / "index", "bundled"), Index(tmp_path / "index") as index:
         index._relevance = None  # so that SigLIP is not loaded
@@ -262,11 +285,19 @@ def test_absent_things_and_nonsense_are_weak(run, tmp_path):
     for number, name in enumerate(("cat", "coffee")):  # so that their names do not help
         (tmp_path / f"photos/{name}.jpg").rename(tmp_path / f"photos/{number}.jpg")
     parascribe.index(tmp_path / "photos", tmp_path / "index", "bundled")
+    paragraph = "A cat looks at the camera. Its fur is striped. It has green eyes and a pink nose."
     with Index(tmp_path / "index") as index:
         strong = {
             query: stems(hit for hit in index.search(query) if not hit.weak)
-            for query in ("a tabby cat", "espresso", "wojciech", "a walrus", "mnbv cxzlk")
+            for query in (
+                "a tabby cat",
+                paragraph,
+                "espresso",
+                "wojciech",
+                "a walrus",
+                "mnbv cxzlk",
+            )
         }
-    assert list(strong.values()) == [["0"], ["1"], ["rocket"], [], []]
+    assert list(strong.values()) == [["0"], ["0"], ["1"], ["rocket"], [], []]
     outcome = run("search", tmp_path / "index", "a walrus")
     assert outcome.out.count("(weak)") == 3 and "Nothing fits" in outcome.err

@@ -1,55 +1,81 @@
 """Telling a real match from a picture that is merely among the nearest.
 
-Raw likeness will not do: some pictures are near to every text, some texts are near to every
-picture, and nonsense is one of those. So the evidence for a match is the likeness of a picture's
-best regions, less an allowance for each. Chance gives more in a larger gallery, so the bar rises.
+Raw likeness will not do: some texts are near to every picture, and nonsense is one of those, and a
+picture may be near to the query and yet nearer to the name of something else. So each of these
+costs an allowance. SigLIP also takes a bare word for the picture's subject, and so overlooks a sofa
+under a dog. The bundled model's word vectors, learnt from whole paragraphs, make up for some of
+that. Chance gives more in a larger gallery, so the bar rises.
 
-The figures hold for the bundled model's encoder alone. `benchmarks/search.py weak` measures them.
+The figures hold for the bundled model's encoder alone. `benchmarks/weak.py` measures them.
 """
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from parascribe.captioners.folders import BUNDLED, WEIGHTS
-from parascribe.captioners.storage import load_adapter, read_tensors
-from parascribe.models.retrieval_adapter import HUB_NEIGHBOURS
+from parascribe.captioners.folders import BUNDLED, VOCABULARY, WEIGHTS
+from parascribe.captioners.storage import read_tensors
+from parascribe.core.files import read_json
 from parascribe.retrieval.embedder import Query
+from parascribe.retrieval.words import forms_of
+from parascribe.vision.space import unit
 
-# From the mean query for a thing to the mean of nonsense; `benchmarks/search.py fit` writes it.
-NONSENSE = Path(__file__).with_name("nonsense.npy")
-NONSENSE_FROM, NONSENSE_MOST = -0.04, 0.05
-BEST_REGIONS = 3
-REGION_ALLOWANCE, QUERY_ALLOWANCE = 0.3, 0.35
-BARS = {10: 0.027, 100: 0.049, 355: 0.058, 1000: 0.062, 100_000: 0.072}  # the last two extrapolated
+# The mean query for a thing, the mean of nonsense, and then the names of common things, (2 + C, D).
+# `benchmarks/weak.py fit` writes it.
+CONTRASTS = Path(__file__).with_name("contrasts.npy")
+BEST_REGIONS = 2
+WORDS_WEIGHT = 0.2
+QUERY_ALLOWANCE = 0.3
+CONTRAST_ALLOWANCE, CONTRAST_TEMPERATURE = 0.6, 0.01
+NONSENSE_WEIGHT, NONSENSE_FROM, NONSENSE_MOST = 1.3, -0.03, 0.065
+IN_DRAFT = 0.03  # if a model's paragraph has all of the query's words
+BARS = {1: 0.04, 10: 0.069, 100: 0.102, 355: 0.117, 1000: 0.126, 10_000: 0.138}  # the last a guess
 LEADERS = 10  # once one of the first hits clears the bar, the thing is known to be there,
-FOLLOWERS_BAR = 0.045  # and this is enough for the others
+FOLLOWERS_BAR = 0.1  # and this is enough for the others
 
 
 class Relevance:
     def __init__(self) -> None:
-        adapter = load_adapter(BUNDLED)
-        assert adapter is not None
-        self._topics = adapter.topics.numpy()  # (T, D) typical sentences
-        self._mean_picture = read_tensors(BUNDLED / WEIGHTS)[0]["centre"][0].float().numpy()
-        self._nonsense = np.load(NONSENSE).astype(np.float32)
+        tensors = read_tensors(BUNDLED / WEIGHTS)[0]
+        self._centre = tensors["centre"].float().numpy()  # (R, D) the mean picture's regions
+        vectors = tensors["network.grounding.vectors"][:, : self._centre.shape[1]].float()
+        vectors *= tensors["network.grounding.is_content"][:, None]  # grammar words claim nothing
+        words = read_json(BUNDLED / VOCABULARY)["tokens"]
+        self._words = dict(zip(words, unit(vectors.numpy()), strict=True))
+        stored = np.load(CONTRASTS).astype(np.float32)
+        self._sense, self._nonsense, self._contrasts = stored[0], stored[1], stored[2:]
 
-    def evidence(self, query: Query, regions: np.ndarray) -> np.ndarray:
+    def evidence(self, query: Query, terms: Sequence[str], regions: np.ndarray) -> np.ndarray:
         """From the hits' unit regions (hits, R, D) to (hits,)."""
         text = query.probe[:-1]
-        chosen = np.argsort(-(regions @ text), 1)[:, :BEST_REGIONS]
-        best = np.take_along_axis(regions, chosen[..., None], 1)
-        near = best.reshape(-1, len(text)) @ self._topics.T
-        hubness = np.partition(near, -HUB_NEIGHBOURS)[:, -HUB_NEIGHBOURS:].reshape(len(best), -1)
+        centre = self._centre if len(self._centre) == regions.shape[1] else self._centre[:1]
+        particular = regions - centre
+        lengths = np.sqrt(np.einsum("hrd,hrd->hr", particular, particular))
+        by_words = particular @ self._direction(text, terms) / lengths
+        rivals = regions.mean(1) @ self._contrasts.T / CONTRAST_TEMPERATURE
+        nonsense = NONSENSE_WEIGHT * ((self._nonsense - self._sense) @ text - NONSENSE_FROM)
         return (
-            (best @ text).mean(1)
-            - REGION_ALLOWANCE * hubness.mean(1)
-            - QUERY_ALLOWANCE * self._mean_picture @ text
-            - np.clip(self._nonsense @ text - NONSENSE_FROM, 0, NONSENSE_MOST)
+            np.sort(regions @ text)[:, -BEST_REGIONS:].mean(1)
+            + WORDS_WEIGHT * (by_words[:, 0] + by_words.max(1)) / 2
+            - QUERY_ALLOWANCE * self._centre[0] @ text
+            - CONTRAST_ALLOWANCE * CONTRAST_TEMPERATURE * np.log(np.exp(rivals).mean(1))
+            - np.clip(nonsense, 0, NONSENSE_MOST)
         )
 
-    def are_weak(self, query: Query, regions: np.ndarray, gallery: int) -> np.ndarray:
-        """For hits in their order, out of `gallery` pictures."""
-        evidence = self.evidence(query, regions)
-        bar = float(np.interp(np.log(gallery), np.log(list(BARS)), list(BARS.values())))
-        return evidence < (min(bar, FOLLOWERS_BAR) if evidence[:LEADERS].max() >= bar else bar)
+    def _direction(self, text: np.ndarray, terms: Sequence[str]) -> np.ndarray:
+        """The mean of the terms' vectors, in which the query's own stands for each unknown one.
+        So a picture that fits half of a short query has half of the evidence. A long one's mean
+        would shrink to nothing, and is kept as long as that of two unrelated words."""
+        own = unit(text - self._sense)
+        found = (
+            next((self._words[f] for f in forms_of(t) if f in self._words), own) for t in terms
+        )
+        mean = np.mean([vector for vector in found if vector.any()] or [own], 0)
+        return unit(mean) * max(np.linalg.norm(mean), np.float32(0.5**0.5))
+
+
+def are_weak(evidence: np.ndarray, gallery: int) -> np.ndarray:
+    """For hits in their order, out of `gallery` pictures."""
+    bar = float(np.interp(np.log(gallery), np.log(list(BARS)), list(BARS.values())))
+    return evidence < (min(bar, FOLLOWERS_BAR) if evidence[:LEADERS].max() >= bar else bar)

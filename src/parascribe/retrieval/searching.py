@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -25,7 +25,7 @@ from parascribe.retrieval.matching import match_words
 from parascribe.retrieval.origin import is_outdated, model_of
 from parascribe.retrieval.paper_methods import EncodingRanker, TextRanker
 from parascribe.retrieval.ranking import Ranking, best_of, rank_by_vectors
-from parascribe.retrieval.relevance import LEADERS, Relevance
+from parascribe.retrieval.relevance import IN_DRAFT, LEADERS, Relevance, are_weak
 from parascribe.retrieval.snapshot import Snapshot
 from parascribe.retrieval.store import Store
 
@@ -108,12 +108,14 @@ class Index:
                 ranking = rank_by_vectors(read, now.vectors, now.regions, self._path, most, bonus)
             else:
                 ranking = self._rank_as_published(now, query, most, method, bonus)
-            rows = [row for row, _ in ranking]
-            weak = np.zeros(len(rows), bool)
-            if read and rows and self._relevance:
-                weak = self._relevance.are_weak(read, now.regions(rows), int(allowed.sum()))
-                weak &= ~words.is_sure[rows]
-            return [self._hit(*hit, bool(weak[n])) for n, hit in enumerate(ranking[:top])]
+            hits = [self._hit(*each) for each in ranking]
+            if read and hits and self._relevance:
+                rows = [row for row, _ in ranking]
+                evidence = self._relevance.evidence(read, words.terms, now.regions(rows))
+                evidence += [IN_DRAFT * words.are_all_in(hit.paragraph) for hit in hits]
+                weak = are_weak(evidence, int(allowed.sum())) & ~words.is_sure[rows]
+                hits = [replace(hit, weak=w) for hit, w in zip(hits, weak.tolist(), strict=True)]
+        return hits[:top]
 
     def search_by_picture(
         self,
@@ -136,9 +138,9 @@ class Index:
     def _path(self, row: int) -> str:
         return self.store.text(row)[0]
 
-    def _hit(self, row: int, score: float, weak: bool = False) -> Hit:
+    def _hit(self, row: int, score: float) -> Hit:
         path, paragraph, author = self.store.text(row)
-        return Hit(path, score, paragraph, author, not os.path.exists(path), weak)  # noqa: PTH110
+        return Hit(path, score, paragraph, author, not os.path.exists(path))  # noqa: PTH110
 
     @contextmanager
     def _view(self, top: int) -> Iterator[Snapshot]:

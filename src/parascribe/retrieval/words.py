@@ -28,6 +28,7 @@ _MARKS = regex.compile(
 _PLAIN = str.maketrans(
     dict(zip("ø ł đ ð ħ \u0131 æ œ þ".split(), "o l d d h i ae oe th".split(), strict=True))
 )
+_ENDINGS = ("", "s"), ("y", "ies"), *((end, f"{end}es") for end in ("s", "x", "ch", "sh"))
 
 
 class Word(NamedTuple):
@@ -51,3 +52,16 @@ def words_of(text: str, singly: bool = True) -> Iterator[Word]:
 @lru_cache(maxsize=4096)
 def _word(word: str) -> Word:
     return Word(word.casefold().translate(_PLAIN), not word.islower())
+
+
+def forms_of(term: str) -> list[str]:
+    """With and without an English plural's ending."""
+    if len(term) < 3 or not (term.isascii() and term.isalpha()):
+        return [term]
+    forms = [term, f"{term}s"]
+    for singular, plural in _ENDINGS:
+        if singular and term.endswith(singular):
+            forms.append(term.removesuffix(singular) + plural)
+        if term.endswith(plural) and len(stem := term.removesuffix(plural) + singular) > 2:
+            forms.append(stem)
+    return forms
