@@ -1,6 +1,8 @@
 """The server under 16 clients, beside the same model describing the same photos in a batch.
 
-Usage: serving.py FOLDER_OF_PHOTOS
+Usage: serving.py FOLDER_OF_PHOTOS [COUNT]
+
+Each of COUNT photos, by default 250, is sent four times.
 """
 
 import json
@@ -17,11 +19,12 @@ from common import PARASCRIBE, name_the_machine, report
 import parascribe
 from parascribe.data.folders import Walk
 
-PHOTOS, REQUESTS, CLIENTS = 250, 1000, 16
+CLIENTS = 16
 
 
-def main(folder: str) -> None:
-    photos = [Path(path).read_bytes() for path in list(Walk().pictures([folder]))[:PHOTOS]]
+def main(folder: str, count: str = "250") -> None:
+    photos = [Path(path).read_bytes() for path in list(Walk().pictures([folder]))[: int(count)]]
+    requests = 4 * len(photos)
     model = parascribe.load("bundled")
     model.describe(photos[0])
     started = time.perf_counter()
@@ -46,8 +49,8 @@ def main(folder: str) -> None:
             ask(0)  # the server listens before its model has loaded
             started = time.perf_counter()
             with ThreadPoolExecutor(CLIENTS) as pool:
-                answers = list(pool.map(ask, range(REQUESTS)))
-            served_rate, started = REQUESTS / (time.perf_counter() - started), time.perf_counter()
+                answers = list(pool.map(ask, range(requests)))
+            served_rate, started = requests / (time.perf_counter() - started), time.perf_counter()
             for number in range(20):
                 ask(number)
             alone = (time.perf_counter() - started) / 20
@@ -57,11 +60,11 @@ def main(folder: str) -> None:
     report("describe_many", batch_rate, "a second")
     report(f"the server, {CLIENTS} clients", served_rate, "a second")
     report("  share of the batch rate", 100 * served_rate / batch_rate, "%", at_least=80)
-    report("  failed", answers.count(None), f"of {REQUESTS}", at_most=0)
-    report("  not the batch's paragraph for that photo", wrong, f"of {REQUESTS}", at_most=0)
+    report("  failed", answers.count(None), f"of {requests}", at_most=0)
+    report("  not the batch's paragraph for that photo", wrong, f"of {requests}", at_most=0)
     report("one request alone", 1000 * alone, "ms")
 
 
 if __name__ == "__main__":
     name_the_machine()
-    main(sys.argv[1])
+    main(*sys.argv[1:])

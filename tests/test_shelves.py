@@ -5,6 +5,7 @@ import io
 import json
 import os
 import sys
+import threading
 from contextlib import ExitStack
 from datetime import datetime
 
@@ -16,9 +17,10 @@ from stand_ins import indexed, save
 
 from parascribe import Description, ParascribeError, Sentence
 from parascribe.collection.xmp import Packet, Property
-from parascribe.server import background
+from parascribe.server import background, gallery
 from parascribe.server.app import create_app
 from parascribe.server.batcher import Batcher
+from parascribe.server.live_index import LiveIndex
 from parascribe.server.server import Service
 
 
@@ -100,6 +102,7 @@ def test_states_filters_and_orders(serve, tmp_path):
         "ids": [],
         "counts": {"doubtful": 2},
         "weak": [],
+        "is_cut": False,
         "mark": 0,
     }
     assert shelf.listing(known=shelf.listing()["mark"])["ids"] is None
@@ -249,3 +252,37 @@ def test_alt_text_is_written_to_a_page_and_taken_back(serve, tmp_path, served):
     assert shelf.undo(one).status_code == 422  # the later save would be lost
     assert [shelf.undo(two).json(), shelf.undo(one).json()] == [second, first]
     assert page.read_bytes() == old
+
+
+def test_a_search_goes_on_while_its_hits_match_and_says_if_it_stops_short(
+    serve, tmp_path, monkeypatch
+):
+    for number in range(4):
+        save(tmp_path / f"{number}.png", number).with_suffix(".txt").write_text("Aunt Ida.")
+    shelf = serve().settle()
+    for limits, count, is_cut in (((2, 5), 4, False), ((2, 3), 3, True)):
+        monkeypatch.setattr(gallery, "MOST_HITS", limits)
+        found = shelf.listing(q="Ida")
+        assert (len(found["ids"]), found["is_cut"]) == (count, is_cut)
+
+
+def test_a_save_is_found_before_its_turn_and_while_another_thread_indexes_it(
+    serve, tmp_path, monkeypatch
+):
+    save(tmp_path / "a.png", 1)
+    update, has_begun = LiveIndex._update, threading.Event()
+
+    def slowly(index, part):
+        has_begun.set()
+        threading.Event().wait(0.3)
+        update(index, part)
+
+    monkeypatch.setattr(LiveIndex, "step", lambda index: False)
+    shelf = serve()
+    eventually(lambda: shelf.status()["to_index"] and not shelf.status()["to_draft"])
+    shelf.listing(q="the draft has been indexed")
+    monkeypatch.setattr(LiveIndex, "_update", slowly)
+    item = shelf.save(shelf.read("a.png"), paragraph="Aunt Ida.").json()
+    assert has_begun.wait(60)
+    found = shelf.listing(q="Ida")
+    assert (found["ids"], found["weak"]) == ([item["id"]], [])

@@ -1,9 +1,7 @@
 """The page and the API as one application."""
 
-import json
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +11,10 @@ from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 
 from parascribe import __version__
-from parascribe.data.thumbnails import page
 from parascribe.server.answers import Json, answer_errors
-from parascribe.server.api import describing_routes
 from parascribe.server.background import Background
+from parascribe.server.describe_api import describing_routes
+from parascribe.server.docs_page import docs_page
 from parascribe.server.folder_api import folder_routes
 from parascribe.server.gallery import Gallery
 from parascribe.server.guard import Guard
@@ -46,7 +44,7 @@ def create_app(work: Background, token: str | None = None) -> FastAPI:
     app = FastAPI(
         title="parascribe",
         version=__version__,
-        docs_url=None,  # FastAPI's own docs page loads its scripts from the network
+        docs_url=None,
         redoc_url=None,
         lifespan=lifespan,
         default_response_class=Json,
@@ -70,24 +68,8 @@ def create_app(work: Background, token: str | None = None) -> FastAPI:
 
     @app.get("/docs", include_in_schema=False)
     def docs() -> HTMLResponse:
-        return HTMLResponse(_docs_page(app.openapi(), bool(token)))
+        return HTMLResponse(docs_page(app.openapi(), bool(token)))
 
     app.mount("/", _PageFiles(directory=Path(__file__).parent / "page", html=True))
     app.add_middleware(Guard, token=token)
     return app
-
-
-def _docs_page(schema: dict[str, Any], has_token: bool) -> str:
-    parts = ['<p>The same, for programs: <a href="openapi.json">openapi.json</a></p>']
-    parts += ["<p>Every request needs <code>Authorization: Bearer TOKEN</code>.</p>"] * has_token
-    for path, operations in schema["paths"].items():
-        for method, operation in operations.items():
-            names = ", ".join(parameter["name"] for parameter in operation.get("parameters", []))
-            parts.append(
-                f"<h2>{method.upper()} {escape(path)}</h2><p>{escape(operation['description'])}</p>"
-            )
-            parts.append(f"<p>Query parameters: {escape(names)}</p>" if names else "")
-    parts.append(
-        f"<h2>Bodies</h2><pre>{escape(json.dumps(schema['components']['schemas'], indent=1))}</pre>"
-    )
-    return page("parascribe API", "\n".join(parts))

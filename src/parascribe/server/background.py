@@ -6,16 +6,14 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 
-from parascribe.core.description import Failure
-from parascribe.core.errors import ParascribeError, reason
+from parascribe.core.errors import reason
 from parascribe.core.progress import log
-from parascribe.server.batcher import LARGEST_BATCH, Batcher, InBackground
+from parascribe.server.batcher import Batcher, InBackground
 from parascribe.server.document_shelf import DocumentShelf
+from parascribe.server.drafting import Drafting
 from parascribe.server.folder_shelf import FolderShelf
 from parascribe.server.live_index import LiveIndex
-from parascribe.server.shelves import NotFound
 
-BATCH_SECONDS = 1.0  # a person waits for at most one batch, or one picture if that takes longer
 RESCAN_SECONDS = 10.0  # at least; a large folder is scanned for at most a thirtieth of the time
 LOOK_AHEAD = 5  # pictures after the open one that are drafted before all others
 RETRY_SECONDS = 30.0
@@ -36,18 +34,16 @@ class Background:
         self.is_paused, self.is_scanning = False, folder is not None
         self.last_visit = time.monotonic()  # the folder is watched only while a page is open
         self.problems: dict[str, str] = {}
-        self.seconds_each = 0.0  # for a draft
-        self._maker, self._failed_at = maker, dict[str, float]()
+        self.drafting = folder and Drafting(folder, batcher, maker)
+        self._failed_at: dict[str, float] = {}
         self._stopped = threading.Event()
         if folder and index:
             folder.on_save = index.retell
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        jobs = [self._watch, self._work] * bool(self.folder) + [self._propose] * bool(
-            self.documents
-        )
-        jobs += [self._warm_up] * bool(self.index)
+        jobs = [self._watch, self._work] * bool(self.folder)
+        jobs += [self._propose] * bool(self.documents) + [self._warm_up] * bool(self.index)
         threads = [self.batcher.thread, *(threading.Thread(target=j, daemon=True) for j in jobs)]
         for thread in threads:
             thread.start()
@@ -102,44 +98,20 @@ class Background:
 
     def _work(self) -> None:
         """What a person has open, then the index, which is many times quicker, then the rest."""
-        folder, index = self.folder, self.index
-        assert folder and index
+        drafting, index = self.drafting, self.index
+        assert drafting and index
+
+        def draft(ids: list[str]) -> bool:
+            return bool(ids) and self._attempt("Drafting", lambda: drafting.draft(ids))
+
         while not self._stopped.is_set():
             is_free = not (self.is_paused or self.batcher.is_wanted)
             self._attempt("Indexing", index.flush)
-            did = self._draft(folder.awaited(1 + LOOK_AHEAD * is_free))
+            did = draft(drafting.awaited(1 + LOOK_AHEAD * is_free))
             if is_free and not did:
-                size = int(BATCH_SECONDS / (self.seconds_each or BATCH_SECONDS))
-                size = min(max(size, 1), LARGEST_BATCH)
-                did = self._attempt("Indexing", index.step) or self._draft(folder.undrafted(size))
+                did = self._attempt("Indexing", index.step) or draft(drafting.next_batch())
             if not did:
                 self._stopped.wait(_TICK)
-
-    def _draft(self, ids: list[str]) -> bool:
-        return bool(ids) and self._attempt("Drafting", lambda: self._describe(ids))
-
-    def _describe(self, ids: list[str]) -> bool:
-        folder, was_loading = self.folder, self.batcher.is_loading
-        started, work = time.monotonic(), {}
-        assert folder
-        for id in ids:
-            try:
-                work[id] = folder.record(id), str(folder.picture(id))
-            except NotFound:
-                folder.fail(id, "the file is missing")
-        results = InBackground(self.batcher).describe_many(path for _, path in work.values())
-        for (id, (record, path)), result in zip(work.items(), results, strict=True):
-            if isinstance(result, Failure):
-                folder.fail(id, result.message.removeprefix(f"{path}: "))
-            else:
-                try:
-                    folder.add_draft(record, result, self._maker())
-                except ParascribeError as error:
-                    folder.fail(id, str(error).removeprefix(f"{path}: "))
-        if work and not was_loading:
-            each = (time.monotonic() - started) / len(work)
-            self.seconds_each = 0.7 * (self.seconds_each or each) + 0.3 * each
-        return True
 
     def _propose(self) -> None:
         documents, model = self.documents, InBackground(self.batcher, self._wait_while_paused)

@@ -10,8 +10,8 @@ from parascribe.collection.texts import Words, combined, text_id
 from parascribe.core.errors import ParascribeError
 from parascribe.data.records import MAX_TEXT_CHARACTERS
 from parascribe.server.answers import Json, jpeg
-from parascribe.server.api import Described, Wishes, described
 from parascribe.server.batcher import Batcher
+from parascribe.server.describe_api import Described, Wishes, described
 from parascribe.server.folder_shelf import FolderShelf
 from parascribe.server.shelves import Changed, Item, Revision
 

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from itertools import dropwhile, islice
+from itertools import islice
 from pathlib import Path
 
 from parascribe.collection import editing
@@ -51,7 +51,6 @@ class FolderShelf(Shelf):
         self.notes: list[str] = []  # about the latest scan
         self.failures: dict[str, str] = {}  # why the model could not describe a picture
         self._failed_as: dict[str, str] = {}  # the stamp that each had then
-        self._drafted_at: int | None = None  # the revision at which no picture needed a draft
         self.opened: str | None = None  # the latest that a person opened
         self.is_stale = False  # a file is not where the latest scan saw it
         self._rows: dict[str, Row] = {}
@@ -175,27 +174,6 @@ class FolderShelf(Shelf):
             with self._lock:
                 text = self._text(self._record(id))
             yield layout.entry(text)
-
-    def undrafted(self, most: int) -> list[str]:
-        """The ids that are next in need of a draft."""
-        if self._drafted_at == (revision := self.revision):
-            return []
-        ids = list(islice(self._in_need(self.rows()), most))
-        self._drafted_at = None if ids else revision
-        return ids
-
-    def awaited(self, most: int) -> list[str]:
-        """Of the picture that was opened and those after it, the first that needs a draft."""
-        if (opened := self.opened) is None:
-            return []
-        rows = dropwhile(lambda row: row.id != opened, self.rows())
-        ids = list(islice(self._in_need(islice(rows, most)), 1))
-        if not ids and self.opened == opened:
-            self.opened = None
-        return ids
-
-    def _in_need(self, rows: Iterable[Row]) -> Iterator[str]:
-        return (row.id for row in rows if row.state == "empty" and row.id not in self.failures)
 
     def fail(self, id: str, problem: str) -> None:
         """The picture cannot be drafted, and is not tried again until its file changes."""

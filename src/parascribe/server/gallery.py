@@ -22,7 +22,7 @@ from parascribe.server.shelves import (
     readable,
 )
 
-MOST_HITS = 200
+MOST_HITS = 200, 2000  # the second is tried if even the last of the first is a real match
 WEAK_HITS = 24
 _ELSEWHERE = "@"  # and a path: the id of a hit that is not in the folder
 _READ_ONLY = "to edit this text, serve the folder that the picture is in"
@@ -48,10 +48,12 @@ class Gallery(Shelf):
         within = None
         if self._folder and (wanted.folder or self._is_own_index):
             within = self._folder.folder / wanted.folder
+        for top in MOST_HITS:
+            hits = self._index.search(wanted.q, top, "default", within, wanted.since, wanted.until)
+            if not (is_cut := len(hits) == top and not hits[-1].weak):
+                break
         rows, weak = [], list[str]()
-        for hit in self._index.search(
-            wanted.q, MOST_HITS, "default", within, wanted.since, wanted.until
-        ):
+        for hit in hits:
             row = self._folder.row_at(hit.image) if self._folder else None
             if row is None and not self._is_own_index:
                 row = Row(_ELSEWHERE + readable(hit.image), "", _state(hit.image, hit.author))
@@ -60,6 +62,7 @@ class Gallery(Shelf):
                 weak += [row.id] * hit.weak
         found = listed(sorted(rows, key=lambda row: row.id in weak), wanted)
         found.weak = [id for id in weak if id in found.ids]
+        found.is_cut = is_cut
         return found
 
     def glance(self, id: str) -> Item:

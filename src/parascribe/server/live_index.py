@@ -39,7 +39,7 @@ class LiveIndex:
         self._new: dict[str, int] = {}
         self._retold: dict[str, int] = {}
         self._failed: set[tuple[str, str]] = set()  # a path, and the stamp that it had
-        self._size = 0
+        self._size, self._is_flushing = 0, False
 
     @property
     def left(self) -> int:
@@ -60,26 +60,34 @@ class LiveIndex:
             self._new = new
 
     def retell(self, path: str, id: int) -> None:
-        """A picture's text has changed. The next search will know."""
-        if path not in self._new:
-            self._retold[path] = id
+        """A text has changed. The next search will know, even if its picture is not indexed yet."""
+        self._retold[path] = id
 
     def step(self) -> bool:
         """Index a few more pictures. Returns whether there were any."""
         self.flush()
         with self._lock:
             size = max(SMALLEST_STEP, self._size // 2000)
-            # They leave the list first, so that a save meanwhile is not overlooked.
-            part = {path: self._new.pop(path) for path in list(islice(self._new, size))}
-            self._update(part, self._new)
+            self._update(part := dict(islice(self._new.items(), size)))
+            for path in part:  # only now, so that the page is not told that they can be found
+                del self._new[path]
             self._size += len(part)
         return bool(part)
 
     def flush(self) -> None:
-        if self._retold:
+        """Returns once every save so far is in the index, even if another thread is on it."""
+        if self._retold or self._is_flushing:
             with self._lock:
+                self._is_flushing = True
+                # They leave the list first, so that a save meanwhile is not overlooked.
                 part = {path: self._retold.pop(path) for path in list(self._retold)}
-                self._update(part, self._retold)
+                try:
+                    self._update(part)
+                except Exception:
+                    self._retold |= part
+                    raise
+                finally:
+                    self._is_flushing = False
 
     def search(
         self,
@@ -122,26 +130,21 @@ class LiveIndex:
         self._index = self._index or Index(self.path, None, *self._hardware)
         return self._index
 
-    def _update(self, part: dict[str, int], source: dict[str, int]) -> None:
-        """If that fails, `part` goes back to `source`."""
+    def _update(self, part: dict[str, int]) -> None:
         if not part or not self._folder:
             return
-        try:
-            with (
-                Collection(self._folder) as photos,
-                indexer(self.path, None, *self._hardware, self._indexer) as opened,
-                Survey([], []) as survey,
-            ):
-                records = {path: photos.catalog.record(id) for path, id in part.items()}
-                survey.pictures = [
-                    Found(path, path, photos, record)
-                    for path, record in records.items()
-                    if photos.folder.absolute(record.path) == path and not record.absence
-                ]
-                self._indexer = opened
-                if opened.update([], survey, Walk(), prune=False).errors:
-                    absent = (path for path in part if opened.store.row_of(path) is None)
-                    self._failed |= {(path, records[path].stamp) for path in absent}
-        except Exception:
-            source.update(part)
-            raise
+        with (
+            Collection(self._folder) as photos,
+            indexer(self.path, None, *self._hardware, self._indexer) as opened,
+            Survey([], []) as survey,
+        ):
+            records = {path: photos.catalog.record(id) for path, id in part.items()}
+            survey.pictures = [
+                Found(path, path, photos, record)
+                for path, record in records.items()
+                if photos.folder.absolute(record.path) == path and not record.absence
+            ]
+            self._indexer = opened
+            if opened.update([], survey, Walk(), prune=False).errors:
+                absent = (path for path in part if opened.store.row_of(path) is None)
+                self._failed |= {(path, records[path].stamp) for path in absent}

@@ -8,8 +8,8 @@ from starlette.concurrency import run_in_threadpool
 
 from parascribe.core.files import digest
 from parascribe.server.answers import Json, download, jpeg
-from parascribe.server.api import Described, Size, Wishes, described
 from parascribe.server.batcher import Batcher
+from parascribe.server.describe_api import Described, Size, Wishes, described
 from parascribe.server.shelves import ExportFormat, Filter, Item, NotFound, Revision, Shelf
 
 

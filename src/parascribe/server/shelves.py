@@ -76,6 +76,7 @@ class Listing:
     ids: list[str]
     counts: dict[State, int]  # under every filter but that by state
     weak: list[str] = field(default_factory=list)  # merely the nearest to a query
+    is_cut: bool = False  # a query has more matches than these
 
 
 class NotFound(Exception):

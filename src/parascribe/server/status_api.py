@@ -43,7 +43,7 @@ def status_routes(work: Background) -> APIRouter:
                 "in_documents": slots.total(),
                 "to_index": index.left if index else 0,
                 "to_draft": max(0, undrafted) + slots["empty"],
-                "seconds_each": work.seconds_each,
+                "seconds_each": work.drafting.seconds_each if work.drafting else 0,
                 "is_loading": work.batcher.is_loading,
                 "is_scanning": work.is_scanning
                 or bool(documents and not documents.is_listed.is_set()),

@@ -34,7 +34,7 @@ export function Browse({ source, here, server, title }) {
     <main class="browse">
       <div class="bar">
         <h1>${heading}</h1>
-        <p role="status">${!ids ? problem ? "" : q ? "Searching…" : "Loading…" : hasPictures || q ? summary(ids, weak, q, server) : ""}</p>
+        <p role="status">${!ids ? problem ? "" : q ? "Searching…" : "Loading…" : hasPictures || q ? summary(ids, weak, q, listing?.is_cut, server) : ""}</p>
         ${isDropped && hasPictures && html`<${ChooseFiles} />`}
         ${ids?.length > 0 && html`<${Selection} source=${source} ids=${ids} selected=${selected} setSelected=${setSelected} unsaved=${unsaved} />`}
       </div>
@@ -51,11 +51,12 @@ export function Browse({ source, here, server, title }) {
     </main>`;
 }
 
-function summary(ids, weak, q, { to_index, is_scanning }) {
+function summary(ids, weak, q, isCut, { to_index, is_scanning }) {
   if (!q) return counted(ids.length, "picture");
   const good = ids.length - weak.size, partly = to_index || is_scanning ? ". Not every picture is indexed yet." : "";
   if (!ids.length) return `No matches${partly}`;
   if (!good) return `Nothing fits. These ${number(weak.size)} are only the nearest${partly}`;
+  if (isCut) return `The best ${number(good)} of more matches. Narrow the search to see the rest${partly}`;
   return `${counted(good, "match", "matches")}${weak.size ? `, then ${number(weak.size)} that ${weak.size > 1 ? "are" : "is"} only near` : ""}${partly}`;
 }
 
