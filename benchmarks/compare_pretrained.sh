@@ -10,12 +10,18 @@ awk -F '\t' -v OFS='\t' '
     $1 in wanted { print $1, $3 }
 ' "$data"/careful/round-[0-4].tsv "$data/coco-paragraphs.tsv" > "$2/paragraphs.tsv"
 
-# Every row reads SmolVLM's image tokens, and decodes as the papers do.
+# Decoding is as in the papers, with nothing against repeats.
 settings=(
-    test_share=0.225 val_share=0.05 meg.min_steps=30 vision.grid=0
-    vision.encoder=HuggingFaceTB/SmolVLM-500M-Instruct
-    vision.revision=753c1752602b5e739af7a7fa6947a635051897a3
-    trigram_penalty=0 distinct_sentences=false clean_endings=false decoding.max_sentence_tokens=30
+    test_share=0.225 val_share=0.05 vision.side=512 meg.min_steps=30 meg.epochs=6
+    trigram_penalty=0 distinct_sentences=false clean_endings=false
+    decoding.max_sentence_tokens=30 decoding.max_sentences=9
 )
-parascribe compare "$2/paragraphs.tsv" pretrained{-meg,}:writer.epochs=1 pag-meg pag-noreg \
-    --images "$1" --output "$2" "${settings[@]/#/--set=}"
+given=(--images "$1" "${settings[@]/#/--set=}")
+
+# MEG is cheap, and learns from every training picture. The decoders see a share of them, once.
+if [ ! -e "$2/runs/pretrained-meg/model.json" ]; then
+    parascribe train "$2/paragraphs.tsv" --recipe pretrained-meg "${given[@]}" \
+        --set writer.epochs=0 --output "$2/runs/pretrained-meg"
+fi
+parascribe compare "$2/paragraphs.tsv" pretrained-meg pretrained "${given[@]}" \
+    --set writer.epochs=1 --set share="${SHARE:-0.283}" --output "$2"

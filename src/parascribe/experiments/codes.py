@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from parascribe.core.errors import UsageError
+from parascribe.core.progress import track
 from parascribe.core.streams import batched
 from parascribe.data.text import split_sentences
 from parascribe.experiments.study import BATCH, Study, as_published
@@ -63,7 +64,8 @@ def _text(study: Study, paragraphs: list[str]) -> TextBatch:
 
 
 def _encoded(study: Study) -> Iterator[tuple[Regions, TextBatch, Tensor]]:
-    for part in batched(range(len(study.items)), BATCH):
+    count = len(study.items)
+    for part in batched(track(range(count), "Encoding paragraphs", count), BATCH):
         regions = Regions.stack([study.inputs[i] for i in part], study.model.captioner.device)
         text = _text(study, [study.items[i].texts[0] for i in part])
         yield regions, text, _meg(study).encode(regions, text)

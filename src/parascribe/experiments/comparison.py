@@ -18,7 +18,7 @@ from parascribe.core.description import paragraph_of
 from parascribe.core.distributed import Distributed
 from parascribe.core.errors import ParascribeError, UsageError
 from parascribe.core.files import digest, file_digest, read_json, write_json
-from parascribe.core.progress import log
+from parascribe.core.progress import log, track
 from parascribe.core.streams import batched
 from parascribe.data.splits import save_splits
 from parascribe.experiments.comparison_report import Outcome, write_report
@@ -106,7 +106,7 @@ def _test(
     histories: dict[str, Any] = {stage: position.history for stage, position in run.stages.items()}
     captioner = load_captioner(folder).placed(dist.device, run.recipe.precision)
     options, paragraphs, seconds = captioner.settings.decoding, [], 0.0
-    for part in batched(samples, TEST_BATCH):
+    for part in batched(track(samples, "Writing", len(samples)), TEST_BATCH):
         inputs = [captioner.space.of_pictures([file.load() for file in s.files]) for s in part]
         started = time.perf_counter()
         paragraphs += [paragraph_of(sentences) for sentences in captioner.write(inputs, options)]

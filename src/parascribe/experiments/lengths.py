@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from parascribe.core.plots import panels
+from parascribe.core.progress import track
 from parascribe.core.streams import batched
 from parascribe.core.tables import table, title
 from parascribe.data.text import count_words
@@ -56,7 +57,7 @@ def sweep_lengths(study: Study) -> LengthSweep:
     longest: list[list[Tokens]] = []
     own: list[list[Tokens]] = []
     predicted: list[Length] = []
-    for part in batched(range(len(truth)), BATCH):
+    for part in batched(track(range(len(truth)), "Writing", len(truth)), BATCH):
         regions = Regions.stack([study.inputs[i] for i in part], captioner.device)
         seeds, most = [0] * len(part), [Length(truth[i] + max(OFFSETS), "words") for i in part]
         longest += decoder.write(regions, most, seeds)

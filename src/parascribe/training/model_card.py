@@ -148,10 +148,10 @@ def _training(run: RunFolder) -> list[str]:
     rows = [["Stage", "Epochs", "Kept", "Chosen by", "Batch", "Learning rate", "Validation loss"]]
     for name in recipe.stages_in_order:
         if position := read_position(run.checkpoint(name)):
-            stage, kept = getattr(recipe, name), position.best_row
-            cells = (position.epoch, kept["epoch"], stage.select, stage.batch_size)
-            rows.append([name, *map(str, cells), f"{stage.learning_rate:g}"])
-            rows[-1].append(f"{kept['val_loss']:.4g}")
+            used, kept = recipe.flat() | position.settings, position.best_row
+            chosen = (used[f"{name}.{key}"] for key in ("select", "batch_size", "learning_rate"))
+            cells = (name, position.epoch, kept["epoch"], *chosen, f"{kept['val_loss']:.4g}")
+            rows.append(list(map(str, cells)))
     return ["## Training details", " ".join(about), *[table(rows)] * (len(rows) > 1)]
 
 

@@ -62,7 +62,8 @@ class RunFolder:
             theirs["vision.side"] = saved.encoder.side if saved.encoder else side
         if saved.encoder and saved.encoder.is_local:  # it is known by its weights, not its place
             place = Path(recipe.vision.encoder)
-            if ours["vision.encoder"] == theirs["vision.encoder"] and not place.is_dir():
+            was_there = place.is_absolute() or ours["vision.encoder"] == theirs["vision.encoder"]
+            if was_there and not place.is_dir():
                 place = saved.encoder.seen_from(self.path).folder()
                 changes["vision.encoder"] = str(place)
                 recipe = with_changes(recipe.model_dump(), changes)
