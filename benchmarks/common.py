@@ -4,6 +4,7 @@ import os
 import platform
 import subprocess
 import sys
+import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,21 +17,25 @@ class Cost:
     seconds: float
     megabytes: float  # the peak of the largest process
     output: str
+    cpu_seconds: float
 
 
 def run(*command: object, repeats: int = 1) -> Cost:
     """The fastest of `repeats` runs."""
     costs = []
     for _ in range(repeats):
-        started = time.perf_counter()
-        process = subprocess.Popen(
-            list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
-        )
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            sys.exit(f"failed: {' '.join(map(str, command))}")
-        costs.append(Cost(time.perf_counter() - started, usage.ru_maxrss / 1024, output))
+        with tempfile.TemporaryFile("w+") as errors:
+            started = time.perf_counter()
+            process = subprocess.Popen(
+                list(map(str, command)), stdout=subprocess.PIPE, stderr=errors, text=True
+            )
+            output = process.stdout.read()
+            _, status, usage = os.wait4(process.pid, 0)
+            seconds = time.perf_counter() - started
+            if status:
+                errors.seek(0)
+                sys.exit(f"failed: {' '.join(map(str, command))[:300]}\n{errors.read()[-2000:]}")
+        costs.append(Cost(seconds, usage.ru_maxrss / 1024, output, usage.ru_utime + usage.ru_stime))
     return min(costs, key=lambda cost: cost.seconds)
 
 
@@ -49,6 +54,10 @@ def report(
 
 
 def name_the_machine() -> None:
+    print(machine())
+
+
+def machine() -> str:
     info = Path("/proc/cpuinfo")
     lines = info.read_text().splitlines() if info.exists() else []
     facts = dict(map(str.strip, line.partition(":")[::2]) for line in lines)
@@ -56,4 +65,4 @@ def name_the_machine() -> None:
     name = (
         f"{facts.get('model name', platform.processor())} (family {facts.get('cpu family', '?')})"
     )
-    print(f"{name}, {os.cpu_count()} cores, {'native' if native else 'no native'} bf16")
+    return f"{name}, {os.cpu_count()} cores, {'native' if native else 'no native'} bf16"

@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from common import PARASCRIBE, name_the_machine, report, run
+from common import PARASCRIBE, Cost, name_the_machine, report, run
 
 
 def peer(references: str, results: str) -> None:
@@ -27,63 +27,58 @@ def peer(references: str, results: str) -> None:
         texts = {}
         for row in sorted(rows, key=lambda row: str(row["image_id"])):
             texts.setdefault(str(row["image_id"]), []).append({"caption": row["caption"]})
-        sides.append((texts, PTBTokenizer().tokenize(texts)))
-    truth, guess = sides[0][1], sides[1][1]
+        sides.append(PTBTokenizer().tokenize(texts))
+    truth, guess = sides
     with contextlib.redirect_stdout(sys.stderr):
         bleu = Bleu(4).compute_score(truth, guess)
     scores = {f"Bleu_{n + 1}": (bleu[0][n], bleu[1][n]) for n in range(4)}
     for name, scorer in {"METEOR": Meteor(), "ROUGE_L": Rouge(), "CIDEr": Cider()}.items():
         scores[name] = scorer.compute_score(truth, guess)
-    print(
-        json.dumps(
-            {
-                "scores": {name: (total, list(items)) for name, (total, items) in scores.items()},
-                "sides": sides,
-            }
+    each = {name: dict(zip(truth, items, strict=True)) for name, (_, items) in scores.items()}
+    print(json.dumps({name: (total, each[name]) for name, (total, _) in scores.items()}))
+
+
+def compare(references: str, results: str) -> tuple[Cost, Cost, float]:
+    """Our cost, pycocoevalcap's, and the largest gap in any score, of an item or of the corpus."""
+    command = *PARASCRIBE, "evaluate", results, references, "--json"
+    with tempfile.TemporaryDirectory() as scratch:
+        run(*command, "--per-item", file := Path(scratch, "items.jsonl"))  # fills the caches too
+        rows = list(map(json.loads, file.read_text().splitlines()))
+    ours, theirs = (
+        run(*command, repeats=3),
+        run(sys.executable, __file__, "--peer", references, results),
+    )
+    totals, gaps = json.loads(ours.output), []
+    for name, (total, items) in json.loads(theirs.output).items():
+        gaps += (
+            abs(totals[name] - total),
+            *(abs(row[name] - items[row["image_id"]]) for row in rows),
         )
-    )
+    return ours, theirs, max(gaps)
 
 
-def compare(references: str, results: str) -> None:
-    from parascribe import Scorer
-    from parascribe.metrics.ptb import tokenize
-
-    print(Path(results).name)
-    ours = run(*PARASCRIBE, "evaluate", results, references, "--json", repeats=3)
-    theirs = run(sys.executable, __file__, "--peer", references, results)
-    report("pycocoevalcap", theirs.seconds, "s")
-    report("pycocoevalcap, peak memory", theirs.megabytes, "MB")
-    report("parascribe evaluate, with intervals, baseline and health", ours.seconds, "s")
-    report("  times as fast", theirs.seconds / ours.seconds, "x", at_least=10)
-    report("  peak memory", ours.megabytes, "MB", at_most=500)
-
-    answer = json.loads(theirs.output)
-    (_, truth), (_, guess) = answer["sides"]
-    same = Scorer(list(truth.values()), tokenized=True).score(
-        [texts[0] for texts in guess.values()]
-    )
-    gaps = [abs(same.per_item()[m] - items).max() for m, (_, items) in answer["scores"].items()]
-    gaps += [abs(same.corpus()[m] - total) for m, (total, _) in answer["scores"].items()]
-    raw = [abs(json.loads(ours.output)[m] - total) for m, (total, _) in answer["scores"].items()]
-    report("  largest gap on the same tokens", 1e6 * max(gaps), "millionths", at_most=1)
-    report("  largest corpus gap from raw text", 1e6 * max(raw), "millionths", at_most=200)
-    pairs = [
-        pair
-        for texts, tokens in answer["sides"]
-        for key in texts
-        for pair in zip(texts[key], tokens[key], strict=True)
-    ]
-    report(
-        "  texts that tokenise differently",
-        sum(tokenize(t["caption"]) != tokens for t, tokens in pairs),
-        f"of {len(pairs)}",
-    )
+def flickr8k_sets(folder: Path, scratch: Path) -> dict[str, tuple[Path, Path]]:
+    """Its test split and the whole, as COCO files. A result starts right and ends as another's."""
+    captions, sets = {}, {}
+    for line in (folder / "Flickr8k.token.txt").read_text().splitlines():
+        captions.setdefault(line.partition("#")[0], []).append(line.partition("\t")[2])
+    test = (folder / "Flickr_8k.testImages.txt").read_text().split()
+    for name, keys in {"Flickr8k's test split": test, "all of Flickr8k": captions}.items():
+        texts = [captions[key] for key in keys]
+        references = [{"image_id": i, "caption": t} for i, own in enumerate(texts) for t in own]
+        results = [
+            {"image_id": i, "caption": " ".join(own[0].split()[:5] + texts[i - 1][1].split()[5:])}
+            for i, own in enumerate(texts)
+        ]
+        sets[name] = scratch / f"references-{len(texts)}.json", scratch / f"{len(texts)}.json"
+        for file, content in zip(sets[name], ({"annotations": references}, results), strict=True):
+            file.write_text(json.dumps(content))
+    return sets
 
 
 def first_use(references: str, results: str) -> None:
     with tempfile.TemporaryDirectory() as empty:
-        caches = f"PARASCRIBE_CACHE={empty}", f"NUMBA_CACHE_DIR={empty}"
-        cost = run("env", *caches, *PARASCRIBE, "evaluate", results, references)
+        cost = run("env", f"PARASCRIBE_CACHE={empty}", *PARASCRIBE, "evaluate", results, references)
     report("first use, with no caches", cost.seconds, "s", at_most=60)
     report("  peak memory", cost.megabytes, "MB")
 
@@ -95,4 +90,11 @@ if __name__ == "__main__":
         name_the_machine()
         first_use(*sys.argv[1:3])
         for file in sys.argv[2:]:
-            compare(sys.argv[1], file)
+            ours, theirs, gap = compare(sys.argv[1], file)
+            report(f"{Path(file).name}: pycocoevalcap", theirs.seconds, "s")
+            report("  its peak memory", theirs.megabytes, "MB")
+            report("  parascribe evaluate", ours.seconds, "s")
+            report("  its peak memory", ours.megabytes, "MB", at_most=500)
+            report("  times as fast", theirs.seconds / ours.seconds, "x", at_least=15)
+            report("  the same in processor time", theirs.cpu_seconds / ours.cpu_seconds, "x")
+            report("  largest gap in a score", 1e9 * gap, "billionths", at_most=1)
