@@ -191,10 +191,8 @@ def main() -> None:
     options = parser.parse_args()
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     os.environ.update(AVX2 if options.avx2 else {})
-    threads = os.environ.get("OMP_NUM_THREADS")
-    print(
-        f"{machine()}{', held to AVX2' * options.avx2}{f', OMP_NUM_THREADS={threads}' * bool(threads)}.\n"
-    )
+    held = [f"OMP_NUM_THREADS={threads}"] if (threads := os.environ.get("OMP_NUM_THREADS")) else []
+    print(", ".join([machine(), *["held to AVX2"] * options.avx2, *held]) + ".\n")
     print(f"| {' | '.join(HEADINGS)} |\n{'|---' * len(HEADINGS)}|", flush=True)
     for name in options.rows:
         started = time.perf_counter()

@@ -14,6 +14,7 @@ START, LENGTH, CANDIDATE_START, CANDIDATE_LENGTH, MATCHER = range(5)
 # Texts that repeat a few words have matches by the square of their length. Past this many, only
 # words at about the same place in both may match.
 MOST_MATCHES = 1_000_000
+_REACH = 16
 
 
 class Corpus(NamedTuple):
@@ -103,7 +104,7 @@ def list_matches(corpus: Corpus, item: int, other: int, work: Matching) -> int:
             size = _match_phrases(corpus, item, other, swapped, band, work, size)
         if size < MOST_MATCHES or not reach:
             break
-        reach >>= 2
+        reach = min(_REACH, reach >> 2)
     _index_phrases(corpus.references, other, work.their_phrases, False)
 
     # A stable counting sort by reference position.
@@ -147,6 +148,9 @@ def _match_words(
         word, synonyms = theirs[place], False
         if size == MOST_MATCHES:
             break
+        if band[2] < len(ours):  # the chains are long, and the band is narrow
+            size = _match_nearby(ours, word, place, words, exact_only, band, work.found, size)
+            continue
         for matcher in range(STEM if exact_only else SYNONYM):
             link = work.stems.heads[words.stems[word]]
             while link:
@@ -163,6 +167,30 @@ def _match_words(
             if work.is_synonym[partner]:
                 work.is_synonym[partner] = False
                 size = _add(work.found, size, band, (place, 1, partner, 1, SYNONYM))
+    return size
+
+
+def _match_nearby(
+    ours: np.ndarray,
+    word: int,
+    place: int,
+    words: Words,
+    exact_only: bool,
+    band: tuple[int, int, int],
+    found: np.ndarray,
+    size: int,
+) -> int:
+    """The same for one word of the reference, by trying each of ours within the band."""
+    middle, (ids, starts) = place * band[0] // band[1], words.synsets
+    for matcher in range(STEM if exact_only else PARAPHRASE):
+        for partner in range(max(0, middle - band[2]), min(len(ours), middle + band[2] + 1)):
+            other = ours[partner]
+            related = matcher != SYNONYM and words.stems[other] == words.stems[word]
+            for index in range(starts[word], starts[word + 1] if matcher == SYNONYM else 0):
+                for own in range(starts[other], starts[other + 1] if other != word else 0):
+                    related |= ids[index] == ids[own]
+            if related and (other == word) == (matcher == EXACT):
+                size = _add(found, size, band, (place, 1, partner, 1, matcher))
     return size
 
 
