@@ -144,6 +144,9 @@ def test_search_finds_a_correction_and_drops_a_late_answer(page):
     held[0].continue_()
     page.wait_for_timeout(200)
     expect(page.locator(".tile a:not(.weak) b")).to_have_text(["b.png"])
+    with page.expect_download() as download:
+        page.get_by_label("Download 1 match as JSON Lines").click()
+    assert json.loads(download.value.path().read_text())["paragraph"] == "Aunt Ida."
     box.fill("zebra")
     box.press("Enter")
     expect(page.locator(".bar p")).to_contain_text("Nothing fits")

@@ -36,7 +36,7 @@ export function Browse({ source, here, server, title }) {
         <h1>${heading}</h1>
         <p role="status">${!ids ? problem ? "" : q ? "Searching…" : "Loading…" : hasPictures || q ? summary(ids, weak, q, listing?.is_cut, server) : ""}</p>
         ${isDropped && hasPictures && html`<${ChooseFiles} />`}
-        ${ids?.length > 0 && html`<${Selection} source=${source} ids=${ids} selected=${selected} setSelected=${setSelected} unsaved=${unsaved} />`}
+        ${ids?.length > 0 && html`<${Selection} source=${source} ids=${ids} weak=${weak} selected=${selected} setSelected=${setSelected} unsaved=${unsaved} />`}
       </div>
       ${(hasPictures || !listing) && html`
         <div class="bar">

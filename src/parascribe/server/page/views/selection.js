@@ -1,11 +1,13 @@
-// Downloading or removing the selected pictures' texts, or with none selected, all that are shown.
+// Downloading or removing the selected pictures' texts, or with none selected, all that are shown
+// but for a search's weak hits.
 
 import { discard } from "../data/typing.js";
 import { counted, html, Icon, number, sentence, useState } from "../ui.js";
 
-export function Selection({ source, ids, selected, setSelected, unsaved }) {
+export function Selection({ source, ids, weak, selected, setSelected, unsaved }) {
   const [message, setMessage] = useState("");
-  const chosen = () => selected.size ? ids.filter(id => selected.has(id)) : ids;
+  const matches = weak.size && ids.length - weak.size;
+  const chosen = () => ids.filter(id => selected.size ? selected.has(id) : !matches || !weak.has(id));
   async function download(format) {
     const wanted = chosen(), behind = unsaved.filter(id => wanted.includes(id)).length;
     setMessage("Preparing…");
@@ -25,7 +27,7 @@ export function Selection({ source, ids, selected, setSelected, unsaved }) {
     for (const id of wanted) discard(source, id);
     setSelected(new Set());
   }
-  const which = selected.size ? `${number(selected.size)} selected` : "all";
+  const which = selected.size ? `${number(selected.size)} selected` : matches ? counted(matches, "match", "matches") : "all";
   return html`
     <div class="selection ${selected.size ? "some" : ""}" role="group" aria-label="Selection">
       <span role="status">${message}</span>
