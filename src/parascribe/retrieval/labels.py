@@ -79,7 +79,10 @@ class LabelTables:
         with self._database.transaction():
             for row, labels in labelled:
                 self._put(
-                    row, labels.stamp, labels.day and labels.day.toordinal(), labels.columns()
+                    row,
+                    labels.stamp,
+                    labels.day.toordinal() if labels.day else None,
+                    labels.columns(),
                 )
 
     def copy(self, source: int, target: int) -> None:
