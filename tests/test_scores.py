@@ -77,7 +77,7 @@ def test_repetitive_texts_are_scored_in_bounded_memory(ours, theirs):
         Scorer([[f"{theirs} " * n]]).score([f"{ours} " * n], metrics=["METEOR"]).corpus()["METEOR"]
         for n in (2000, 20)
     )
-    assert long == pytest.approx(short, abs=0.25) if ours != theirs else long == 1
+    assert long == pytest.approx(short) and short > 0.5
 
 
 def test_compiled_scorers_are_kept_and_survive_damage_or_an_unwritable_cache(tmp_path):

@@ -1,7 +1,7 @@
 """64-bit hashes of words and of runs of words, and a table to find them in."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,8 +11,8 @@ from parascribe.metrics.native import kernel
 HASH_START, HASH_STEP = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)  # FNV-1a
 
 
-def mix(sofar: np.uint64, value: np.uint64) -> np.uint64:
-    """Extend the hash of a sequence by one value. Collisions are too rare to matter."""
+def mix(sofar: Any, value: Any) -> Any:
+    """Extend a uint64 hash, or an array of them, by a value. Collisions are too rare to matter."""
     mixed = (sofar ^ (value + np.uint64(0x9E3779B97F4A7C15))) * np.uint64(0xBF58476D1CE4E5B9)
     mixed = (mixed ^ (mixed >> np.uint64(31))) * np.uint64(0x94D049BB133111EB)
     return mixed ^ (mixed >> np.uint64(29))

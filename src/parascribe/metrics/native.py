@@ -25,7 +25,7 @@ from parascribe.core.files import cache_folder, write_bytes
 P = ParamSpec("P")
 FORMAT_VERSION = 1
 _ENTRY = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p)
-_OPTIONS = {"error_model": "numpy"}  # division by zero raises nothing
+_OPTIONS: dict[str, Any] = {"error_model": "numpy"}  # division by zero raises nothing
 _loading = threading.Lock()
 
 

@@ -33,7 +33,7 @@ def new_slots(ngrams: Ngrams) -> np.ndarray:
     return np.full(64 << int(ngrams.lengths.max(initial=0)).bit_length(), -1, np.int32)
 
 
-def slot_of(slots: np.ndarray, keys: np.ndarray, key: np.uint64, first: int, last: int) -> int:
+def slot_of(slots: np.ndarray, keys: np.ndarray, key: np.uint64, first: int, last: int) -> np.int64:
     """Where `key` is or belongs. Only indices from `first` up to `last` count as being there, so
     the table need not be cleared between texts."""
     slot = np.int64(key) & (len(slots) - 1)
