@@ -27,7 +27,8 @@ def peer(name: str = PEER, tokens: int = 90):
     import torch
     from transformers import AutoModelForImageTextToText, AutoProcessor
 
-    dtype = torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+    is_wide = torch.backends.cpu.get_cpu_capability() == "AVX512"
+    dtype = torch.bfloat16 if is_wide and torch.cpu._is_avx512_bf16_supported() else torch.float32
     processor = AutoProcessor.from_pretrained(name, do_image_splitting=False)
     model = AutoModelForImageTextToText.from_pretrained(name, dtype=dtype)
     content = [{"type": "image"}, {"type": "text", "text": "Describe this image in a paragraph."}]
@@ -95,7 +96,7 @@ def main(folder: str, most: str = "5000") -> None:
     slow, plain = rate(peer(), photos[:16]), rate(plain_siglip(), photos[:32])
     report("describe_many", small, "a second")
     report("  SmolVLM-256M", slow, "a second")
-    report("  times as fast", small / slow, "x", at_least=10)
+    report("  times as fast", small / slow, "x", at_least=18)
     report("  plain fp32 SigLIP, encoding only", plain, "a second")
     report(
         "  times as fast",

@@ -1,6 +1,7 @@
 """The model that ships, on real pixels."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from toys import EXAMPLES
 
 import parascribe
 from parascribe.captioners.folders import BUNDLED
+from parascribe.captioners.trained import Encoded
 from parascribe.data.text import count_words
 
 
@@ -50,6 +52,15 @@ def test_drafts_and_verifies_text_whoever_wrote_it(model):
     assert seen > 0.5 > 0.05 > unseen and others == [None, None] and not model.is_unfamiliar(cat)
 
 
+def test_patches_tell_the_colour_of_a_thing(model):
+    coffee = model.encode(EXAMPLES / "coffee.jpg")
+    sentences = ["The spoon is silver.", "The table is brown."]
+    sentences += ["The spoon is brown.", "The table is silver."]
+    silver, brown, *swapped = model.confidences(coffee, sentences)
+    assert min(silver, brown) > 0.6 and max(swapped) < 0.25
+    assert max(model.confidences(Encoded(coffee.regions), sentences[2:])) > 0.4
+
+
 def test_obeys_lengths_openings_and_forbidden_words(model):
     photo = EXAMPLES / "cat.jpg"
     assert 120 <= count_words(model.describe(photo, words=120).paragraph) < 140
@@ -58,7 +69,7 @@ def test_obeys_lengths_openings_and_forbidden_words(model):
     assert text.startswith("Mr Whiskers is ") and text.count("Whiskers") == 1 and "eye" not in text
 
 
-def test_is_unsure_of_what_is_not_a_photo(run, tmp_path):
+def test_is_unsure_of_what_shows_nothing_and_names_a_graphic(run, tmp_path):
     for colour in ("white", "black", "teal"):
         Image.new("RGB", (400, 300), colour).save(tmp_path / f"{colour}.png")
     Image.fromarray(
@@ -76,12 +87,12 @@ def test_is_unsure_of_what_is_not_a_photo(run, tmp_path):
     outcome = run(
         "describe", tmp_path, "--model", "bundled", "--format", "jsonl", "--sidecar", "txt"
     )
-    assert [(row["paragraph"], row["unsure"]) for row in outcome.rows] == [("", True)] * 6
-    assert (
-        outcome.status == 0
-        and outcome.err.count("unsure what") == 6
-        and not list(tmp_path.glob("*.txt"))
-    )
+    rows = {Path(row["image"]).stem: row for row in outcome.rows}
+    assert "chart" in rows.pop("chart")["sentences"][0]["text"]
+    assert re.search("page|text|writing", rows.pop("page")["sentences"][0]["text"])
+    assert [(row["paragraph"], row["unsure"]) for row in rows.values()] == [("", True)] * 4
+    assert outcome.status == 0 and outcome.err.count("unsure what") == 4
+    assert sorted(file.name[:4] for file in tmp_path.glob("*.txt")) == ["char", "page"]
 
 
 def test_search_finds_photos_by_two_words_or_a_paragraph(tmp_path):

@@ -58,7 +58,7 @@ def test_the_adapter_helps_unseen_texts_to_find_their_pictures(tmp_path):
     assert torch.allclose(adapter.topics.norm(dim=1), torch.tensor(1.0))
 
 
-def test_the_recipe_builds_a_model_like_the_bundled_one(pictures, tiny, verifying, tmp_path):
+def test_the_recipes_build_a_model_like_the_bundled_one(pictures, tiny, verifying, tmp_path):
     texts = tmp_path / "texts.txt"
     texts.write_text("".join(f"Nobody is in sight of the {thing}.\n" for thing in THINGS.values()))
     (long := tmp_path / "long.txt").write_text(paragraph_about("red", 1))
@@ -66,8 +66,23 @@ def test_the_recipe_builds_a_model_like_the_bundled_one(pictures, tiny, verifyin
     settings |= {"vision.revision": "", "data.val_share": 0.25, "noise": 0.2, "writer.epochs": 10}
     for name, path in {"subjects": texts, "paragraphs": long, "captions": pictures}.items():
         settings[f"extra.{name}.path"] = path
-    run = parascribe.train(pictures, tmp_path / "run", "bundled", epochs=5, settings=settings)
+    first = parascribe.train(pictures, tmp_path / "first", "bundled", epochs=5, settings=settings)
+    (varied := tmp_path / "varied").mkdir()
+    for number in range(4):
+        picture_of("red", 50 + number).save(varied / f"{number}.png")
+        (varied / f"{number}.txt").write_text("The picture is red. It has a crimson glow.")
+    settings |= {"extra.varied.path": varied, "extra.more.path": texts, "writer.epochs": 1}
+    del settings["vision.revision"]
+    run = parascribe.train(
+        pictures, tmp_path / "run", "bundled-varied", start_from=first.folder, settings=settings
+    )
     ours, bundled = parascribe.load(run.folder), parascribe.load("bundled")
+    parent = parascribe.load(first.folder).captioner
+    assert "crimson" in ours.captioner.tokenizer.ids.keys() - parent.tokenizer.ids.keys()
+    assert ours.captioner.grounding.vectors[ours.captioner.tokenizer.ids["crimson"]].any()
+    # What search and stored indexes rely on.
+    assert np.array_equal(ours.captioner.space.centre, parent.space.centre)
+    assert torch.equal(ours.captioner.adapter.topics, parent.adapter.topics)
     assert ours.captioner.state_dict().keys() == bundled.captioner.state_dict().keys()
     assert ours.captioner.settings.usual_length == count_words(long.read_text())
     for colour in COLOURS:

@@ -16,7 +16,7 @@ from parascribe.core.hardware import release_memory
 from parascribe.core.plugins import plugin_class
 from parascribe.data.subwords import Subwords
 from parascribe.data.tokenizer import Tokenizer
-from parascribe.generation.options import DecodingOptions
+from parascribe.generation.options import PARAPHRASE, DecodingOptions
 from parascribe.generation.paragraphs import Decoder, Length
 from parascribe.models.batch import Regions
 from parascribe.models.detector import Grounding
@@ -30,6 +30,7 @@ from parascribe.models.pretrained import PretrainedDecoder
 from parascribe.models.retrieval_adapter import RetrievalAdapter
 from parascribe.models.settings import NetworkSettings, Settings, Shape
 from parascribe.verification.checker import Checker
+from parascribe.verification.colours import ColourBinder
 from parascribe.verification.confidence import ConfidenceModel
 from parascribe.verification.decoder import VerifiedDecoder
 from parascribe.verification.discourse import DiscourseStats
@@ -57,6 +58,8 @@ class CaptionerSettings(Settings):
     length_width: int = Field(default=128, gt=0)
     ood_prompts: int | None = Field(default=None, ge=0)  # None: it has no verifier
     has_confidence_model: bool = False
+    colours: int = Field(default=0, ge=0)  # that its colour binder knows; 0: it has none
+    paraphrase: tuple[float, float] = PARAPHRASE
     has_token_verifier: bool = False
     decoding: DecodingOptions
 
@@ -77,9 +80,11 @@ class Captioner(nn.Module):
         unit = None if settings.usual_length else settings.length_unit
         self.length = LengthModel(features, unit, settings.length_width) if unit else None
         self.verifier, self.discourse, self.adapter = None, None, None
-        self.confidence_model = (
-            ConfidenceModel(len(tokenizer)) if settings.has_confidence_model else None
-        )
+        self.confidence_model, self.binder = None, None
+        if settings.has_confidence_model:
+            self.confidence_model = ConfidenceModel(len(tokenizer), bool(settings.colours))
+        if settings.colours:
+            self.binder = ColourBinder(self.shape, settings.feature_width, settings.colours)
         self.token_verifier = None
         if isinstance(self.network, PretrainedDecoder) and settings.has_token_verifier:
             self.token_verifier = TokenVerifier(
@@ -112,7 +117,8 @@ class Captioner(nn.Module):
             raise UsageError("this model has no verifier, so it gives no confidences")
         detector = self.verifier.detector or self.grounding
         assert detector is not None
-        return Checker(self.network, self.tokenizer, detector, self.verifier, self.confidence_model)
+        parts = detector, self.verifier, self.confidence_model, self.binder
+        return Checker(self.network, self.tokenizer, *parts)
 
     def placed(self, device: torch.device, precision: str) -> Self:
         """On `device`. Only a pretrained decoder's frozen weights have a choice of precision."""
@@ -136,7 +142,7 @@ class Captioner(nn.Module):
             checker = self.checker
             assert self.discourse is not None
             is_colour = checker.verifier.is_colour.cpu().numpy()
-            selector = Selector(self.tokenizer, self.discourse, is_colour)
+            selector = Selector(self.tokenizer, self.discourse, is_colour, self.settings.paraphrase)
             decoder = VerifiedDecoder(self.decoder(options), checker, selector)
             self._decoders = dict([*self._decoders.items()][-1:]) | {
                 (options, self.device): decoder
@@ -171,8 +177,10 @@ class Captioner(nn.Module):
         inputs: Sequence[np.ndarray],
         options: DecodingOptions,
         contexts: Sequence[Context] = (),
+        patches: Sequence[np.ndarray] = (),
     ) -> list[tuple[Sentence, ...]]:
-        """A paragraph for each of `inputs`, which are regions in `self.space`."""
+        """A paragraph for each of `inputs`, which are regions in `self.space`. A model with a
+        colour binder is truer if it is given their `patches` too."""
         self._since_release += len(inputs)
         if self._since_release >= PICTURES_BETWEEN_RELEASES:
             self._since_release = 0
@@ -180,7 +188,7 @@ class Captioner(nn.Module):
         regions, seeds = Regions.stack(inputs, self.device), list(map(seed_of_picture, inputs))
         network, verifier = self.network, self.token_verifier
         if verifier is None or not isinstance(network, PretrainedDecoder):
-            return self._write(regions, options, seeds)
+            return self._write(regions, options, seeds, patches)
         regions = prefixed = network.prefixed(regions)
         if options.verify:
             guided = GuidedDecoder(network, verifier, options)
@@ -194,15 +202,20 @@ class Captioner(nn.Module):
         return list(map(partial(without_sexes, given=options.opening), paragraphs, unsure))
 
     def _write(
-        self, regions: Regions, options: DecodingOptions, seeds: Sequence[int]
+        self,
+        regions: Regions,
+        options: DecodingOptions,
+        seeds: Sequence[int],
+        patches: Sequence[np.ndarray] = (),
     ) -> list[tuple[Sentence, ...]]:
         lengths = self.lengths(regions, options, seeds)
         if self.verifier is not None and options.verify:
-            return self.verified_decoder(options).write(regions, lengths, seeds)
-        decoder = self.decoder(options)
+            decoder = self.verified_decoder(options)
+            return decoder.write(decoder.checker.detect(regions, patches), lengths, seeds)
+        plain = self.decoder(options)
         return [
-            tuple(Sentence(decoder.text(ids, not place)) for place, ids in enumerate(paragraph))
-            for paragraph in decoder.write(regions, lengths, seeds)
+            tuple(Sentence(plain.text(ids, not place)) for place, ids in enumerate(paragraph))
+            for paragraph in plain.write(regions, lengths, seeds)
         ]
 
 

@@ -45,6 +45,11 @@ class Encoded:
     """A picture or case after the encoder. `Model`'s steps take it, so that it is encoded once."""
 
     regions: Sequence[np.ndarray]  # raw, (R, D) for each picture
+    patches: Sequence[np.ndarray] = ()  # likewise, for a model with a colour binder
+
+    @classmethod
+    def of(cls, views: Sequence[View]) -> "Encoded":
+        return cls([v.regions for v in views], [v.patches for v in views if v.patches is not None])
 
 
 Subject = ModelInput | Case | Encoded
@@ -55,6 +60,10 @@ def gather(case: Case, results: Iterator[T | ParascribeError]) -> list[T] | Para
     seen = [next(results) for _ in case.pictures]
     errors = [error for error in seen if isinstance(error, ParascribeError)]
     return errors[0] if errors else [r for r in seen if not isinstance(r, ParascribeError)]
+
+
+def _patches(cases: Sequence[Encoded]) -> list[np.ndarray]:
+    return [np.concatenate(c.patches) for c in cases] if all(c.patches for c in cases) else []
 
 
 class Model(Describer):
@@ -105,10 +114,10 @@ class Model(Describer):
         return drafts
 
     def _fill(self, drafts: Sequence[Draft], options: DecodingOptions) -> None:
-        seen = [Encoded([view.regions for view in draft.views]) for draft in drafts]
+        seen = [Encoded.of(draft.views) for draft in drafts]
         inputs = [self.captioner.space.of_pictures(one.regions) for one in seen]
         contexts = [Context(draft.print, draft.appearance.is_grey) for draft in drafts]
-        paragraphs = self.captioner.write(inputs, options, contexts)
+        paragraphs = self.captioner.write(inputs, options, contexts, _patches(seen))
         for draft, picture, sentences in zip(drafts, seen, paragraphs, strict=True):
             draft.sentences = sentences
             has_detector = options.cautious and self.captioner.verifier
@@ -119,10 +128,10 @@ class Model(Describer):
         """Raises ParascribeError if the picture is unusable, as the four steps below do."""
         if isinstance(picture, Encoded):
             return picture
-        ((_, seen),) = self.look([Case.of(picture)])
+        ((_, seen),) = self._views([Case.of(picture)])
         if isinstance(seen, ParascribeError):
             raise seen
-        return Encoded(seen)
+        return Encoded.of(seen)
 
     def draft(
         self, pictures: Iterable[Subject], **options: Unpack[Changes]
@@ -169,8 +178,9 @@ class Model(Describer):
 
     def _detect(self, pictures: Iterable[Subject]) -> tuple[Detected, list[int]]:
         """What the detector makes of the pictures, and the seed of each."""
-        checker, (regions, seeds) = self.captioner.checker, self._regions(pictures)
-        return checker.detect(regions), seeds
+        checker, seen = self.captioner.checker, list(map(self.encode, pictures))
+        regions, seeds = self._regions(seen)
+        return checker.detect(regions, _patches(seen)), seeds
 
     def _regions(self, pictures: Iterable[Subject]) -> tuple[Regions, list[int]]:
         inputs = [self.captioner.space.of_pictures(self.encode(p).regions) for p in pictures]
@@ -186,7 +196,8 @@ class Model(Describer):
         views: Iterator[View | ParascribeError] = map(self._imported, sources)
         if self.encoder is not None:
             longest = READING_SIDE if self.reader else 0
-            views = view_pictures(self.encoder, map(as_picture, sources), longest)
+            detail = self.captioner.binder is not None
+            views = view_pictures(self.encoder, map(as_picture, sources), longest, detail)
         return ((case, gather(case, views)) for case in cases)
 
     def _imported(self, source: ModelInput) -> View | ParascribeError:

@@ -9,6 +9,8 @@ from parascribe.core.errors import UsageError
 from parascribe.data.text import tokenize
 from parascribe.models.settings import Settings, validated
 
+# For the selector: a cosine to a chosen sentence, and what each unit past it costs.
+PARAPHRASE = (0.7, 2.0)
 DecodingMethod = Literal["greedy", "sample", "beam"]
 
 

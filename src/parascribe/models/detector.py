@@ -20,9 +20,11 @@ class Detected(Regions):
 
     logits: Tensor  # (B, C)
     support: Tensor  # (B, C) as the verifier measures it
+    patches: Regions | None = None  # for a colour binder
 
     def __getitem__(self, rows: Tensor) -> "Detected":
-        return Detected(self.values[rows], self.mask[rows], self.logits[rows], self.support[rows])
+        parts = self.values[rows], self.mask[rows], self.logits[rows], self.support[rows]
+        return Detected(*parts, self.patches[rows] if self.patches else None)
 
 
 class WordDetector(nn.Sequential):

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from parascribe.captioners.captioner import Captioner
+from parascribe.captioners.folders import BUNDLED
 from parascribe.captioners.storage import load_captioner
 from parascribe.core.description import paragraph_of
 from parascribe.data.text import split_sentences
@@ -14,6 +15,9 @@ from parascribe.models.batch import Regions
 from parascribe.models.pag import PaG
 from parascribe.retrieval.embedder import Embedder
 from parascribe.vision.space import unit
+
+# The bundled model says less than this when it describes. Search by text needs the extra words.
+BUNDLED_CONFIDENCE = 0.4
 
 
 class EntryMaker:
@@ -36,7 +40,10 @@ class EntryMaker:
         captioner, given = self.captioner, texts or [None] * len(pictures)
         inputs = [captioner.space.of_pictures([picture]) for picture in pictures]
         blank = [own for own, text in zip(inputs, given, strict=True) if text is None]
-        written = iter(captioner.write(blank, captioner.settings.decoding) if blank else [])
+        options = captioner.settings.decoding
+        if self.embedder.folder == BUNDLED:
+            options = options.changed({"min_confidence": BUNDLED_CONFIDENCE})
+        written = iter(captioner.write(blank, options) if blank else [])
         paragraphs = [paragraph_of(next(written)) if text is None else text for text in given]
         codes, regions = sentence_codes(captioner, inputs, paragraphs), unit(np.stack(pictures))
         return list(zip(paragraphs, self.embedder.vectors(regions), regions, codes, strict=True))

@@ -4,6 +4,7 @@ Only those will do: the network and the detector are surer, and more often right
 that they were trained on.
 """
 
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -19,9 +20,10 @@ from parascribe.generation.drafting import Candidate
 from parascribe.models.batch import Groups, Regions, TextBatch
 from parascribe.training.corpus import Corpus
 from parascribe.training.sources import Sample
-from parascribe.verification.confidence import ConfidenceFeatures
+from parascribe.verification.confidence import WORD_FEATURES, ConfidenceFeatures
 
 EPOCHS, PICTURES_PER_STEP = 10, 5
+WITHOUT_PATCHES = 0.15  # the share of pictures, so that it can also judge by regions alone
 Verdicts = dict[Sample, dict[str, bool]]
 
 
@@ -46,13 +48,15 @@ def fit_confidence_model(captioner: Captioner, corpus: Corpus, verdicts: Verdict
     lessons = []
     for sample, own in track(verdicts.items(), "Reading the verdicts", len(verdicts)):
         seen = checker.detect(Regions.stack([corpus.regions(sample)], captioner.device))
+        if captioner.binder is not None and sample.files:
+            seen.patches = corpus.patches([sample], captioner.device)
         lessons.append((checker.features(seen, [list(map(Candidate, own))])[0], own.values()))
     torch.manual_seed(corpus.recipe.seed)
     optimizer = torch.optim.AdamW(model.train().parameters(), weight_decay=0.3)
     for epoch in range(EPOCHS):
         optimizer.param_groups[0]["lr"], total = 0.01 * 0.1 ** (epoch / EPOCHS), 0.0
         for part in torch.randperm(len(lessons)).split(PICTURES_PER_STEP):
-            logits = model(_joined([lessons[i][0] for i in part]))
+            logits = model(_joined([_at_times_without_patches(lessons[i][0]) for i in part]))
             truth = logits.new_tensor([true for i in part for true in lessons[i][1]])
             loss = F.binary_cross_entropy_with_logits(logits, truth)
             optimizer.zero_grad()
@@ -62,6 +66,14 @@ def fit_confidence_model(captioner: Captioner, corpus: Corpus, verdicts: Verdict
     model.eval()
     count = sum(map(len, verdicts.values()))
     log.info("confidence: loss %.3f on %s verdicts", total / len(lessons), f"{count:,}")
+
+
+def _at_times_without_patches(features: ConfidenceFeatures) -> ConfidenceFeatures:
+    words = features.words
+    if words.shape[1] == WORD_FEATURES or torch.rand(()) >= WITHOUT_PATCHES:
+        return features
+    blind = F.pad(words[:, :WORD_FEATURES], (0, words.shape[1] - WORD_FEATURES))
+    return replace(features, words=blind)
 
 
 def _joined(parts: list[ConfidenceFeatures]) -> ConfidenceFeatures:

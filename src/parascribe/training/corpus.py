@@ -25,6 +25,7 @@ from parascribe.models.length import Unit
 from parascribe.training.settings import Recipe
 from parascribe.training.sources import Sample, SampleReader
 from parascribe.training.text_to_regions import TextToRegions, pairs_among
+from parascribe.vision.cache import PATCHES
 from parascribe.vision.space import RegionSpace, centred, mean_direction, shaken
 
 MOST_FOR_A_MEAN = 5_000
@@ -63,7 +64,8 @@ class Batch:
 class Corpus:
     def __init__(self, recipe: Recipe, dist: Distributed, parent: Captioner | None = None) -> None:
         self.recipe = recipe
-        self.reader = SampleReader(recipe, dist)
+        self.kin = _kin(recipe, parent)
+        self.reader = SampleReader(recipe, dist, self.kin)
         samples = self.reader.read(["train", "val"])
         self.spec = self.reader.spec
         self._training = [sample for sample in samples if sample.split == "train"]
@@ -116,6 +118,11 @@ class Corpus:
             regions = np.concatenate([centred(file.load(), centre) for file in sample.files])
         return self.space.of_centred(shaken(regions, noise, random), style)
 
+    def patches(self, samples: Sequence[Sample], device: torch.device | str = "cpu") -> Regions:
+        """They are cached only for a recipe with the colours stage."""
+        files = ([Path(file.path).with_suffix(PATCHES) for file in own.files] for own in samples)
+        return Regions.stack([np.concatenate(list(map(np.load, own))) for own in files], device)
+
     def sentence_vectors(self, sample: Sample) -> np.ndarray:
         return self.centred_text(np.concatenate([file.load() for file in sample.sentence_files]))
 
@@ -154,6 +161,8 @@ class Corpus:
     def _picture_centre(self) -> np.ndarray | None:
         if not self.recipe.vision.centre:
             return None
+        if self.kin is not None:
+            return self.kin.space.centre
         files = [file for sample in self._training for file in sample.files]
         if files:
             some = (file.load() for file in spread(files, MOST_FOR_A_MEAN))
@@ -195,6 +204,17 @@ class Corpus:
                     examples.append(Example(sample, len(examples), text, first_sentence, *parts))
                 first_sentence += len(sentences)
         return examples
+
+
+def _kin(recipe: Recipe, parent: Captioner | None) -> Captioner | None:
+    """The parent, if the recipe says that its data were of the same kind."""
+    if not recipe.same_domain:
+        return None
+    if parent is None or parent.settings.ood_prompts != len(recipe.verifier.strangers):
+        raise UsageError(
+            "same_domain needs --from a model with a verifier, and its verifier.strangers"
+        )
+    return parent
 
 
 def spread(items: Sequence[T], most: int = MOST_EXAMPLES) -> Sequence[T]:

@@ -51,12 +51,13 @@ def fixed_by(parent: Captioner) -> dict[str, Any]:
 
 
 @torch.no_grad()
-def inherit(captioner: Captioner, parent: Captioner) -> None:
-    """Copy the parent's network and MEG. Its lengths and its verifier are of another domain; a
-    token verifier goes on learning only where the recipe has that stage."""
-    ours = captioner.state_dict()
+def inherit(captioner: Captioner, parent: Captioner, same_domain: bool = False) -> None:
+    """Copy the parent's network and MEG. Its lengths and its verifier are as a rule of another
+    domain; a token verifier goes on learning only where the recipe has that stage."""
+    ours, parts = captioner.state_dict(), ("network.", "meg.", "token_verifier.")
+    kept = ("verifier.reader.", "verifier.ood_prompts", "adapter.") if same_domain else ()
     for name, value in parent.state_dict().items():
-        if name not in ours or not name.startswith(("network.", "meg.", "token_verifier.")):
+        if name not in ours or not name.startswith(parts + kept):
             continue
         if ours[name].shape == value.shape and parent.settings.network.kind == "pretrained":
             ours[name].copy_(value)

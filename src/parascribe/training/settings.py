@@ -1,17 +1,17 @@
 """Everything that a recipe can set. docs/training.md explains each setting."""
 
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
 from parascribe.core import migrations
-from parascribe.generation.options import DecodingOptions
+from parascribe.generation.options import PARAPHRASE, DecodingOptions
 from parascribe.metrics.names import METRICS
 from parascribe.models.settings import NetworkSettings, Settings
 from parascribe.vision.spec import DEFAULT_ENCODER
 
-StageName = Literal["meg", "length", "detector", "writer", "verifier", "scst"]
-STAGE_ORDER: tuple[StageName, ...] = ("meg", "length", "detector", "writer", "verifier", "scst")
+StageName = Literal["meg", "length", "detector", "writer", "verifier", "colours", "scst"]
+STAGE_ORDER: tuple[StageName, ...] = get_args(StageName)
 REWARD_TERMS = (*METRICS, "cut", "echo", "repeats", "verified")
 
 
@@ -124,6 +124,11 @@ class VerifierStage(Stage):
     lens_from: tuple[str, ...] = ()  # the data sets that search learns from, if not all
     # How far, in cosine, beyond the oddest held-out pictures the model is still willing to write.
     leeway: float = Field(default=0.08, ge=0)
+    paraphrase: tuple[float, float] = PARAPHRASE
+
+    @property
+    def colours(self) -> list[str]:
+        return "".join(self.alternatives[:1]).lower().split()
 
 
 class ScstStage(DecodedStage):
@@ -151,6 +156,8 @@ class Recipe(Settings):
     checkpoint_seconds: float = Field(default=60, ge=0)
     half_weights: bool = False  # store the finished model in 16 bits
     start_from: str = ""  # a model to fine-tune
+    # The data are more of that model's kind: its centre, sentence reader and search adapter stay.
+    same_domain: bool = False
     stages: tuple[StageName, ...] = ("length", "writer")
 
     data: Source = Source()
@@ -167,6 +174,7 @@ class Recipe(Settings):
     )
     writer: WriterStage = WriterStage()
     verifier: VerifierStage = VerifierStage()
+    colours: Stage = Stage(epochs=5, learning_rate=6e-3, decay=0.55, weight_decay=0.3, min_steps=20)
     scst: ScstStage = ScstStage()
 
     @model_validator(mode="after")
@@ -188,6 +196,13 @@ class Recipe(Settings):
             raise ValueError("the verifier needs the main data set to be trusted")
         if self.verifier.verdicts and "verifier" not in self.stages:
             raise ValueError("verifier.verdicts needs the verifier stage")
+        if "colours" in self.stages and not (
+            self.network.grounded and self.verifier.verdicts and self.verifier.colours
+        ):
+            raise ValueError(
+                "the colours stage needs network.grounded, verifier.verdicts and, first among "
+                "verifier.alternatives, the colours"
+            )
         named = {name for stage in STAGE_ORDER for name in getattr(self, stage).sources}
         if unknown := {*named, *self.verifier.lens_from} - set(self.sources):
             raise ValueError(f"there is no data set called {min(unknown)}")

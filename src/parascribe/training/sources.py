@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TypeVar
 
+from parascribe.captioners.captioner import Captioner
 from parascribe.collection.survey import folder_texts
 from parascribe.core.distributed import Distributed
 from parascribe.core.errors import ParascribeError, UsageError, some_of
@@ -15,6 +16,8 @@ from parascribe.data.formats import Item
 from parascribe.data.locate import PictureFinder
 from parascribe.data.splits import Splits
 from parascribe.data.text import join_captions, split_sentences
+from parascribe.data.vocabulary import WordCounts
+from parascribe.training.inherited_reader import InheritedReader
 from parascribe.training.settings import Recipe, Source
 from parascribe.vision.encoders import PictureEncoder, SentenceEncoder
 from parascribe.vision.extract import cache_pictures, cache_sentences
@@ -43,8 +46,10 @@ class Sample:
 
 
 class SampleReader:
-    def __init__(self, recipe: Recipe, dist: Distributed) -> None:
-        self.recipe, self.dist = recipe, dist
+    def __init__(self, recipe: Recipe, dist: Distributed, kin: Captioner | None = None) -> None:
+        """`kin` is a model of the same domain, whose verifier reads the sentences."""
+        self.recipe, self.dist, self.kin = recipe, dist, kin
+        self._items_read: dict[str, list[Item]] = {}
         self.unusable_pictures = 0
         self.splits: dict[str, Splits] = {}  # of each data set that has been read
         if len({bool(source.features) for source in recipe.sources.values()}) > 1:
@@ -60,6 +65,7 @@ class SampleReader:
     def read(self, splits: Sequence[str]) -> list[Sample]:
         # Every file is parsed before any picture is encoded, so that a mistake shows at once.
         items = {name: self._items(name, source) for name, source in self.recipe.sources.items()}
+        self._items_read = items
         # Text alone needs its sentences encoded; pairs then show how text and pictures differ.
         if self.recipe.is_pretrained:
             for name, part in items.items():
@@ -122,10 +128,14 @@ class SampleReader:
         finder = PictureFinder(Path(source.path), Path(source.images) if source.images else None)
         found = _located(source, items, finder.find_all)
         assert self.spec is not None
-        # A pretrained decoder sees what it will when describing, in 8-bit integers by default.
-        precision = self.recipe.precision if self.recipe.is_pretrained else self.dist.precision
+        # Patches show rounding, so what reads them sees what it will when describing: 8-bit
+        # integers by default.
+        detail = "colours" in self.recipe.stages
+        as_described = self.recipe.is_pretrained or detail
+        precision = self.recipe.precision if as_described else self.dist.precision
         encoder = PictureEncoder(self.spec, precision, self.dist.device)
-        files, results = {}, self.dist.map(partial(cache_pictures, encoder), list(found.values()))
+        cache = partial(cache_pictures, encoder, detail=detail)
+        files, results = {}, self.dist.map(cache, list(found.values()))
         for name, result in zip(found, results, strict=True):
             if isinstance(result, ParascribeError):
                 log.warning("%s; left out", result)
@@ -145,10 +155,20 @@ class SampleReader:
     def sentence_files(self, sentences: Sequence[str]) -> list[FeatureFile]:
         if not sentences:
             return []
-        if self.spec is None or not self.recipe.vision.centre:
+        cache = partial(cache_sentences, self._sentence_encoder)
+        return list(map(FeatureFile, self.dist.map(cache, sentences)))
+
+    @cached_property
+    def _sentence_encoder(self) -> SentenceEncoder:
+        recipe = self.recipe
+        if self.spec is None or not recipe.vision.centre:
             raise UsageError("text alone, grounding and verifying need SigLIP and vision.centre")
-        encoder = SentenceEncoder(self.spec, self.dist.precision, self.dist.device)
-        return list(map(FeatureFile, self.dist.map(partial(cache_sentences, encoder), sentences)))
+        if self.kin is None:
+            return SentenceEncoder(self.spec, self.dist.precision, self.dist.device)
+        teaching = (own for n, own in self._items_read.items() if recipe.sources[n].adds_words)
+        texts = (t for own in teaching for item in own if item.split == "train" for t in item.texts)
+        words = [word for word, n in WordCounts(texts).total.items() if n >= recipe.text.min_count]
+        return InheritedReader(self.spec, self.dist, self.kin, words)
 
 
 def _labelled(source: Source, as_read: list[Item]) -> list[Item]:

@@ -15,6 +15,7 @@ from parascribe.metrics.scorer import Scorer
 from parascribe.models.batch import Regions
 from parascribe.models.pag import PaG
 from parascribe.models.pretrained import PretrainedDecoder
+from parascribe.training.colours import ColourNaming, with_pictures
 from parascribe.training.confidence import fit_confidence_model, usable_verdicts
 from parascribe.training.corpus import Corpus
 from parascribe.training.corrections import Correction
@@ -53,6 +54,7 @@ class Stages:
         torch.manual_seed(seed_of(self.recipe.seed, name))
         settings = getattr(self.recipe, name)
         examples = self.corpus.drawn_from(settings.sources, main_style=name in ("length", "scst"))
+        examples = with_pictures(examples) if name == "colours" else examples
         objective = self.objectives[name] = getattr(self, f"_{name}")()
         return Job(name, objective, settings, examples, self._score_validation)
 
@@ -67,14 +69,16 @@ class Stages:
             return
         examples = corpus.in_main_style(corpus.train)
         captioner.discourse.learn((e.sentences for e in examples), corpus.tokenizer)
-        examples = corpus.drawn_from(self.recipe.verifier.lens_from)
-        fit_adapter(captioner.adapter, list(dict.fromkeys(e.sample for e in examples)))
+        if not corpus.kin:
+            examples = corpus.drawn_from(self.recipe.verifier.lens_from)
+            fit_adapter(captioner.adapter, list(dict.fromkeys(e.sample for e in examples)))
         if self.verdicts:
             fit_confidence_model(captioner, corpus, self.verdicts)
 
     def builds_on(self, name: StageName) -> list[StageName]:
         needs: dict[StageName, list[StageName]] = {
             "writer": ["meg", "detector"] if self.recipe.writer.uses_meg else ["detector"],
+            "colours": ["detector"],
             "scst": ["verifier", "writer"] if self.recipe.is_pretrained else ["length", "writer"],
         }
         return [stage for stage in needs.get(name, []) if stage in self.recipe.stages_in_order]
@@ -103,6 +107,8 @@ class Stages:
             else None,
             has_token_verifier=verifies and recipe.is_pretrained,
             has_confidence_model=bool(self.verdicts),
+            colours=len(recipe.verifier.colours) if "colours" in recipe.stages else 0,
+            paraphrase=recipe.verifier.paraphrase,
             decoding=recipe.decoding,
         )
         torch.manual_seed(recipe.seed)
@@ -110,7 +116,7 @@ class Stages:
         if corpus.word_vectors:
             start_from_word_vectors(captioner, corpus.word_vectors)
         if corpus.parent is not None:
-            inherit(captioner, corpus.parent)
+            inherit(captioner, corpus.parent, recipe.same_domain)
         return captioner
 
     def _median_length(self) -> float:
@@ -163,6 +169,11 @@ class Stages:
             return TokenVerification(*parts, self.dist, self.corpus)
         checker = self.captioner.checker
         return Verification(checker.verifier, checker.detector, self.dist, self.corpus)
+
+    def _colours(self) -> Objective:
+        binder, grounding = self.captioner.binder, self.captioner.grounding
+        assert binder is not None and grounding is not None
+        return ColourNaming(binder, grounding.vectors.detach(), self.dist, self.corpus)
 
     def _scst(self) -> Objective:
         return SelfCritical(self.captioner, self.dist, self._reward, self.recipe.scst)

@@ -107,7 +107,7 @@ class Verification(Objective):
 
     def _learn_what_is_familiar(self) -> None:
         verifier, corpus, settings = self.network, self.corpus, self.corpus.recipe.verifier
-        if prompts := settings.strangers:
+        if (prompts := settings.strangers) and not corpus.kin:
             vectors = np.concatenate([f.load() for f in corpus.reader.sentence_files(prompts)])
             verifier.ood_prompts.copy_(torch.from_numpy(corpus.centred_text(vectors)))
         # By file, since two data sets may share pictures and split them differently.

@@ -2,23 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from parascribe.core.streams import batched
-from parascribe.data.tokenizer import Tokenizer, Tokens
+from parascribe.data.tokenizer import BOS, EOS, Tokenizer, Tokens
 from parascribe.generation.drafting import Candidate
 from parascribe.models.batch import Regions, TextBatch
 from parascribe.models.detector import Detected
-from parascribe.models.interface import ParagraphModel
+from parascribe.models.interface import ParagraphModel, State, select
+from parascribe.verification.colours import PATCH_FEATURES, ColourBinder, ColouredThings
 from parascribe.verification.confidence import ConfidenceFeatures, ConfidenceModel
 from parascribe.verification.verifier import Verifier
 
 SENTENCES_PER_DRAFT = 8
 VERIFIED_TOGETHER = 2  # pictures, whose sentences then stay in a CPU's cache
-TOKENS_AT_ONCE = 256  # of sentences that the network reads again, at every place
 
 # For a model without verdicts, these weigh a sentence's match, its words' support, its
 # log-probability, unseen pairs and triples of words, and colours. They come from a logistic
@@ -44,12 +44,18 @@ class Checker:
     detector: nn.Module
     verifier: Verifier
     confidence_model: ConfidenceModel | None
+    binder: ColourBinder | None = None
+
+    @cached_property
+    def things(self) -> ColouredThings:
+        return ColouredThings(self.tokenizer, self.verifier.is_colour.cpu().numpy())
 
     @torch.no_grad()
-    def detect(self, regions: Regions) -> Detected:
+    def detect(self, regions: Regions, patches: Sequence[np.ndarray] = ()) -> Detected:
         logits = self.detector(regions)
         support = self.verifier.support(logits.sigmoid())
-        return Detected(regions.values, regions.mask, logits, support)
+        detail = Regions.stack(patches, logits.device) if patches and self.binder else None
+        return Detected(regions.values, regions.mask, logits, support, detail)
 
     @torch.no_grad()
     def verify(self, seen: Detected, candidates: Sequence[Sequence[Candidate]]) -> list[Verified]:
@@ -92,6 +98,8 @@ class Checker:
             is_content,
             verifier.is_colour[text.targets].float(),
         ]
+        if self.binder is not None:
+            words += self._in_detail(seen, text).T
         clues = verifier.clues(seen, seen.support, text, read)
         match, unseen = verifier.match(clues), verifier.ngrams.unseen(text)
         sums = text.words.sum(torch.stack([seen.support[at], logs, words[-1]], 1))
@@ -107,16 +115,40 @@ class Checker:
         stacked = torch.stack(words, 1), torch.stack(sentences, 1)
         return ConfidenceFeatures(text, *stacked), fixed * BROKEN ** unseen[:, 2], read
 
+    def _in_detail(self, seen: Detected, text: TextBatch) -> Tensor:
+        """Zeros without patches: an index keeps only regions."""
+        if self.binder is None or seen.patches is None:
+            return seen.logits.new_zeros(len(text.targets), PATCH_FEATURES)
+        vectors = self.detector.get_parameter("vectors")
+        return self.binder.features(seen, seen.patches, vectors, text, self.things)
+
     def _read(self, seen: Detected, row: int, sentences: list[Tokens]) -> list[list[float]]:
         """Each token's log-probability, as if its sentence were drawn at its likeliest place."""
-        found = []
-        for part in batched(
-            sentences, max(1, TOKENS_AT_ONCE // max(map(len, sentences), default=1))
-        ):
-            # A paragraph for each sentence, which it fills at every place.
-            filled = TextBatch.of([[s] * SENTENCES_PER_DRAFT for s in part], seen.logits.device)
-            output = self.network(seen[torch.full((len(part),), row)], filled)
-            logs = filled.sentences.pad(filled.words.pad(output.log_probabilities(filled.targets)))
-            best = logs[range(len(part)), logs.sum(2).argmax(1)].tolist()  # (S, N)
-            found += [own[: len(sentence)] for own, sentence in zip(best, part, strict=True)]
-        return found
+        if not sentences:
+            return []
+        text, empty = (TextBatch.of([own], seen.logits.device) for own in (sentences, [[EOS]]))
+        tokens = text.words.pad(text.targets)  # (S, N)
+        best = seen.logits.new_full(tokens.shape, -torch.inf)
+        paragraph = self.network.start(seen[torch.tensor([row])])
+        for place in range(SENTENCES_PER_DRAFT):
+            paragraph, start = self.network.next_sentence(paragraph, empty if place else None)
+            logs = self._read_from(start, tokens, best.sum(1))
+            best = torch.where((logs.sum(1) > best.sum(1))[:, None], logs, best)
+        return [own[: len(ids)] for own, ids in zip(best.tolist(), sentences, strict=True)]
+
+    def _read_from(self, state: State, tokens: Tensor, bars: Tensor) -> Tensor:
+        """(S, N) log-probabilities. Sentences that begin alike are computed once, and each is read
+        only until its sum has fallen to its bar."""
+        logs, size = bars.new_zeros(tokens.shape), len(self.tokenizer)
+        rows = torch.arange(len(tokens), device=tokens.device)
+        branches, last = torch.zeros_like(rows), tokens.new_tensor([BOS])
+        for place in range(tokens.shape[1]):
+            logits, state = self.network.step(state, last)
+            words = tokens[rows, place]
+            logs[rows, place] = logits.log_softmax(-1, torch.float)[branches, words]
+            going = (words != EOS) & (logs[rows].sum(1) > bars[rows])
+            if not going.any():
+                break
+            steps, branches = (branches * size + words)[going].unique(return_inverse=True)
+            rows, state, last = rows[going], select(state, steps // size), steps % size
+        return logs

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from parascribe.models.batch import TextBatch
+from parascribe.verification.colours import PATCH_FEATURES
 
 WORD_FEATURES, SENTENCE_FEATURES = 6, 9
 WORD_WIDTH, WIDTH, RISKS, WINDOW = 4, 64, 4, 3
@@ -17,18 +18,19 @@ class ConfidenceFeatures:
     """What the network and the verifier know about some sentences. Each is of about unit size."""
 
     text: TextBatch
-    words: Tensor  # (T, WORD_FEATURES)
+    words: Tensor  # (T, WORD_FEATURES), and with a colour binder PATCH_FEATURES more
     sentences: Tensor  # (S, SENTENCE_FEATURES)
 
 
 class ConfidenceModel(nn.Module):
     """One wrong word makes a sentence false, so each word adds a risk and none takes any away."""
 
-    def __init__(self, vocabulary: int) -> None:
+    def __init__(self, vocabulary: int, has_binder: bool = False) -> None:
         super().__init__()
+        features = WORD_FEATURES + PATCH_FEATURES * has_binder
         self.embedding = nn.Embedding(vocabulary, WORD_WIDTH)
         self.dropout = nn.Dropout(0.7)
-        self.risks = _two_layers(WINDOW * (WORD_WIDTH + WORD_FEATURES), RISKS)
+        self.risks = _two_layers(WINDOW * (WORD_WIDTH + features), RISKS)
         self.verdict = _two_layers(SENTENCE_FEATURES + RISKS, 1)
         nn.init.zeros_(self.embedding.weight)  # a word without verdicts is judged by its features
 

@@ -10,7 +10,6 @@ from parascribe.data.text import count_words
 from parascribe.generation.drafting import Candidate, draft, draft_once
 from parascribe.generation.paragraphs import Decoder, Length
 from parascribe.generation.rules import RULED_OUT, Bias
-from parascribe.models.batch import Regions
 from parascribe.models.detector import Detected
 from parascribe.verification.checker import SENTENCES_PER_DRAFT, Checker, Verified
 from parascribe.verification.selector import Selector
@@ -19,7 +18,6 @@ TEMPERATURE = 0.7
 LONGEST_SENTENCE = 16
 # The weight of a word's support, and the least with which it may be written.
 GROUNDED, UNGROUNDED = (1.0, 0.2), (2.5, 0.45)  # a grounded network steers itself already
-EVEN_ODDS = 0.5  # at a length that was asked for, a less likely sentence is marked
 
 
 class VerifiedDecoder:
@@ -38,10 +36,9 @@ class VerifiedDecoder:
         self.sampler = Decoder(plain.network, plain.tokenizer, options)
 
     def write(
-        self, regions: Regions, lengths: Sequence[Length], seeds: Sequence[int]
+        self, seen: Detected, lengths: Sequence[Length], seeds: Sequence[int]
     ) -> list[tuple[Sentence, ...]]:
-        seen, paragraphs = self.checker.detect(regions), []
-        unfamiliar = self.checker.verifier.is_unfamiliar(regions).tolist()
+        paragraphs, unfamiliar = [], self.checker.verifier.is_unfamiliar(seen).tolist()
         for row, found in enumerate(self.checker.verify(seen, self.draft(seen, seeds))):
             for candidate in found.candidates if unfamiliar[row] else ():
                 candidate.confidence = 0.0
@@ -68,9 +65,8 @@ class VerifiedDecoder:
         # A lone, fairly likely opening, marked as doubtful, is more use than nothing.
         if drops and best <= least / 3 * (not self.plain.opening):
             return []
-        bar = max(least, EVEN_ODDS) if asked else least
         return [
-            Sentence(c.text, round(c.confidence, 3), c.confidence < bar)
+            Sentence(c.text, round(c.confidence, 3), c.confidence < least)
             for c in self.selector.choose(found, length, least, drops)
         ]
 

@@ -7,8 +7,10 @@ import numpy as np
 
 from parascribe.data.tokenizer import FIRST_WORD, Tokenizer, Tokens
 from parascribe.generation.drafting import Candidate
+from parascribe.generation.options import PARAPHRASE
 from parascribe.generation.paragraphs import Length
 from parascribe.verification.checker import Verified
+from parascribe.verification.colours import ColouredThings
 from parascribe.verification.discourse import PRONOUNS, DiscourseStats
 
 # What each is worth beside a sentence's confidence.
@@ -18,8 +20,6 @@ COMMON = 0.03  # times the logarithm of its share
 OLD_WORD = 0.8  # in full if the training text never repeats it, and not at all if OFTEN
 OFTEN = 0.3
 REPEATED_TRIGRAM = 0.15
-PARAPHRASE = 2.0  # for each unit of cosine to a chosen sentence, past NEAR
-NEAR = 0.7
 OVERSHOOT = 0.02  # for each word past the length
 LAST_RESORT = 10.0
 WORTH_SAYING = 0.05
@@ -29,12 +29,17 @@ TAKES_AN, TAKES_A = re.compile("[ai]|e(?![uw])|o(?!n)"), re.compile("[b-dfgj-np-
 
 class Selector:
     def __init__(
-        self, tokenizer: Tokenizer, discourse: DiscourseStats, is_colour: np.ndarray
+        self,
+        tokenizer: Tokenizer,
+        discourse: DiscourseStats,
+        is_colour: np.ndarray,
+        paraphrase: tuple[float, float] = PARAPHRASE,
     ) -> None:
-        self.tokenizer, self.is_colour = tokenizer, is_colour
-        self.is_topic = np.array(tokenizer.is_content) & ~is_colour
+        self.near, self.paraphrase_cost = paraphrase
+        self.tokenizer, self.things = tokenizer, ColouredThings(tokenizer, is_colour)
+        self.is_topic = np.array(self.things.is_topic)
         self.stems = np.array(tokenizer.forms)[:, 0]  # "zebras" is "zebra"
-        self.article, self.conjunction = (tokenizer.ids.get(word, -1) for word in ("the", "and"))
+        self.article = tokenizer.ids.get("the", -1)
         # 1 for "an" and the words that take it, and -1 for "a" and its words
         self.articles = np.array([{"an": 1, "a": -1}.get(word, 0) for word in tokenizer.words])
         self.initials = np.array(
@@ -46,6 +51,13 @@ class Selector:
 
     def choose(self, found: Verified, length: Length, least: float, drops: bool) -> list[Candidate]:
         """The sentences in reading order. With `drops` it stops at the first not worth saying."""
+        if drops and any(not c.place for c in found.candidates):  # most need not be weighed
+            kept = [
+                n for n, c in enumerate(found.candidates) if not c.place or c.confidence >= least
+            ]
+            found = Verified(
+                [found.candidates[n] for n in kept], found.vectors[kept], found.chances
+            )
         tokens = [candidate.tokens(self.tokenizer) for candidate in found.candidates]
         table, sizes = _padded(tokens), np.array(list(map(self.tokenizer.count_words, tokens)))
         rows = [(one.place, one.share, one.confidence) for one in found.candidates]
@@ -53,7 +65,7 @@ class Selector:
         stems = np.where(self.is_topic[table], self.stems[table], 0)
         trigrams = (table[:, :-2] << 40) + (table[:, 1:-1] << 20) + table[:, 2:]
         is_trigram = table[:, 2:] >= FIRST_WORD
-        painted = self._painted(table, stems)
+        painted = self._painted(tokens, table.shape)
         is_definite = np.pad(table[:, :-1] == self.article, ((0, 0), (1, 0)))
         staleness = (1 - self.repeated[is_definite.astype(int), table] / OFTEN).clip(0)
         said, said_stems, has_colour = np.zeros((3, len(self.stems)), bool)
@@ -71,7 +83,7 @@ class Selector:
                 + NEW_WORD * (new * found.chances[table]).sum(1)
                 - OLD_WORD * (old * staleness).sum(1)
                 - REPEATED_TRIGRAM * (np.isin(trigrams, trigrams[list(order)]) & is_trigram).sum(1)
-                - PARAPHRASE * np.maximum(0, nearest - NEAR)
+                - self.paraphrase_cost * np.maximum(0, nearest - self.near)
                 - LAST_RESORT * (repaints | says_nothing | self._lacks_introduction(table, said))
             )
             if length.unit == "words":
@@ -90,15 +102,12 @@ class Selector:
             words += sizes[best]
         return [found.candidates[row] for row in sorted(order, key=order.__getitem__)]
 
-    def _painted(self, table: np.ndarray, stems: np.ndarray) -> np.ndarray:
-        """At each colour, the thing that has it: the noun that follows, or else the subject."""
-        is_colour, painted = self.is_colour[table], np.zeros_like(table)
-        subjects = stems[np.arange(len(table)), (stems > 0).argmax(1)]
-        for place in reversed(range(table.shape[1] - 1)):
-            thing = np.maximum(stems[:, place + 1], painted[:, place + 1])
-            if place + 2 < table.shape[1]:  # "a brown and white dog"
-                thing += (table[:, place + 1] == self.conjunction) * painted[:, place + 2]
-            painted[:, place] = is_colour[:, place] * np.where(thing, thing, subjects)
+    def _painted(self, sentences: Sequence[Tokens], shape: tuple[int, ...]) -> np.ndarray:
+        """At each colour, the thing that has it."""
+        painted = np.zeros(shape, int)
+        for row, sentence in enumerate(sentences):
+            for place, (thing, *_) in self.things(sentence).items():
+                painted[row, place] = self.stems[thing]
         return painted
 
     def _named(self, table: np.ndarray) -> np.ndarray:

@@ -18,6 +18,7 @@ from parascribe.core.errors import ParascribeError, UsageError, reason
 from parascribe.core.files import read_json
 from parascribe.core.hardware import DTYPES, pick_device, pick_precision
 from parascribe.core.hub import quiet_transformers
+from parascribe.vision.patches import with_colours
 from parascribe.vision.siglip import SmolVLMTower, TextTower, VisionTower
 from parascribe.vision.spec import EncoderSpec
 
@@ -87,6 +88,18 @@ class PictureEncoder(_Tower):
         chunks = pixels.split(1) if self.device.type == "cpu" else [pixels]
         regions, patches = zip(*map(self._features, chunks), strict=True)
         return torch.cat(regions).half().cpu().numpy(), torch.cat(patches)
+
+    @torch.inference_mode()
+    def encode_in_detail(self, pictures: Sequence[Image.Image]) -> list[tuple[np.ndarray, ...]]:
+        """Each picture's regions, and its patches as a colour binder reads them. SigLIP only."""
+        if self.family != "siglip":
+            raise UsageError(f"{self.spec.name}: naming colours needs a SigLIP encoder")
+        return [
+            (regions, with_colours(self.network.to_text_space(patches), picture))
+            for regions, patches, picture in zip(
+                *self.encode_with_patches(pictures), pictures, strict=True
+            )
+        ]
 
     def _features(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         if self.spec.is_custom:

@@ -15,7 +15,7 @@ from parascribe.core.files import digest, file_digest
 from parascribe.core.progress import track
 from parascribe.core.streams import batched, in_background
 from parascribe.data.pictures import Picture, load_picture, loader_key, name_of
-from parascribe.vision.cache import FeatureCache
+from parascribe.vision.cache import PATCHES, FeatureCache
 from parascribe.vision.encoders import PictureEncoder, SentenceEncoder
 from parascribe.vision.imported import checked_regions
 
@@ -23,10 +23,11 @@ from parascribe.vision.imported import checked_regions
 class View(NamedTuple):
     regions: np.ndarray
     picture: Image.Image | None = None  # None with precomputed features
+    patches: np.ndarray | None = None  # only if asked for
 
 
 def view_pictures(
-    encoder: PictureEncoder, pictures: Iterable[Picture], longest: int = 0
+    encoder: PictureEncoder, pictures: Iterable[Picture], longest: int = 0, detail: bool = False
 ) -> Iterator[View | ParascribeError]:
     """Each picture's regions and pixels, or why it has none, in order. The pixels are the encoder's
     square, or with `longest` the picture's own shape within that size."""
@@ -44,12 +45,17 @@ def view_pictures(
     workers = max(1, min(8, (os.cpu_count() or 1) // 2))
     for batch in batched(in_background(decode, pictures, workers, size), size):
         images = [image for _, image in batch if isinstance(image, Image.Image)]
-        encoded = iter(encoder.encode(images) if images else [])
+        encoded: Iterator[tuple[np.ndarray, ...]] = iter(())
+        if images:
+            encoded = (
+                iter(encoder.encode_in_detail(images)) if detail else zip(encoder.encode(images))
+            )
         for name, image in batch:
             try:
                 if isinstance(image, ParascribeError):
                     raise image
-                yield View(checked_regions(next(encoded), name), image)
+                regions, *patches = next(encoded)
+                yield View(checked_regions(regions, name), image, *patches)
             except ParascribeError as error:
                 yield error
 
@@ -60,8 +66,11 @@ def encode_pictures(
     return (v.regions if isinstance(v, View) else v for v in view_pictures(encoder, pictures))
 
 
-def cache_pictures(encoder: PictureEncoder, paths: Sequence[Path]) -> list[str | ParascribeError]:
-    """Make sure that each picture's regions are cached, and return the file that has them."""
+def cache_pictures(
+    encoder: PictureEncoder, paths: Sequence[Path], detail: bool = False
+) -> list[str | ParascribeError]:
+    """Make sure that each picture's regions are cached, and return the file that has them. With
+    `detail` its patches lie beside that file."""
     cache_for = functools.cache(lambda loader: FeatureCache(encoder.identity | dict(loader)))
     places: dict[Path, tuple[FeatureCache, str]] = {}
     failures: dict[Path, ParascribeError] = {}
@@ -70,13 +79,19 @@ def cache_pictures(encoder: PictureEncoder, paths: Sequence[Path]) -> list[str |
             places[path] = cache_for(tuple(loader_key(path).items())), file_digest(path)
         except ParascribeError as error:
             failures[path] = error
-    missing = [path for path, place in places.items() if FeatureCache.get(*place) is None]
-    results = track(encode_pictures(encoder, missing), "Encoding pictures", len(missing))
-    for path, regions in zip(missing, results, strict=True):
-        if isinstance(regions, ParascribeError):
-            failures[path] = regions
-        else:
-            FeatureCache.put(*places[path], regions.astype(np.float16))
+    missing = [
+        path
+        for path, (cache, key) in places.items()
+        if cache.get(key) is None or (detail and cache.get(key, PATCHES) is None)
+    ]
+    views = track(view_pictures(encoder, missing, detail=detail), "Encoding pictures", len(missing))
+    for path, view in zip(missing, views, strict=True):
+        if isinstance(view, ParascribeError):
+            failures[path] = view
+            continue
+        FeatureCache.put(*places[path], view.regions.astype(np.float16))
+        if view.patches is not None:
+            FeatureCache.put(*places[path], view.patches, PATCHES)
     return [failures.get(path) or str(FeatureCache.path(*places[path])) for path in paths]
 
 

@@ -6,6 +6,7 @@ and it has no way to pool a part of a picture.
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from pathlib import Path
 
 import torch
@@ -170,6 +171,13 @@ class VisionTower(_PatchTower):
         keys, values = F.linear(patches, *self.memory).chunk(2, -1)
         pooled = merge(self.attend(probes, keys, values, windows))
         return pooled + mlp(norm(pooled))
+
+    @cached_property
+    def to_text_space(self) -> Layer:
+        """What each patch would add to the pooled vector, which can be compared with a word's."""
+        parts = ("out_proj.weight", "in_proj_weight")
+        merge, project = (self.tensor(f"head.attention.{part}", torch.float32) for part in parts)
+        return frozen_linear((merge @ project[-len(merge) :]).to(self.dtype), None)
 
 
 class TextTower(_Transformer):
