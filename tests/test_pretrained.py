@@ -189,6 +189,7 @@ def shorter_forms(base, sentence, opens, could_stop=True):
         ("A bus is parked on a snowy road.", ["A bus is parked on a road.", "A bus on a road."]),
         ("A woman in a dress stands in a park.", []),
         ("A cup stands on a table and a cat sleeps.", []),
+        ("One has a long neck and a brown coat.", []),
         ("The wall is made of stone.", []),
         ("A man wears a red shirt under a blue sky.", []),
         ('A sign reads "Two red doors".', []),

@@ -109,6 +109,8 @@ def test_a_quote_is_what_was_read_or_nothing():
     assert with_read_quotes('A sign reads "STOP".', []) is None
     assert unquoted_print(["A shop."], read) == read[0]
     assert unquoted_print(['A sign reads "Factory".'], read) is None
+    shelf = TextBlock("OAKFIELD'S OAKFIELD Oats", 0.1, 0.99, (0, 0, 1, 1))
+    assert unquoted_print(["A shelf."], [shelf]) is None
 
 
 def test_large_print_is_read_in_blocks_and_small_print_is_not():

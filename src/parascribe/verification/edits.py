@@ -84,7 +84,10 @@ def _details(words: Sequence[str], opens: bool) -> Iterator[range]:
         if word in _MODIFIERS:
             in_a_run = lead == "," or (lead == "and" and padded[start - 2] in _MODIFIERS)
             is_noun = padded[end - 1] == "light"  # as in "a light shines"
-            is_bound = in_a_run or is_noun or lead in ("is", "are")
+            # "It is red" and "it has a long neck" say nothing without.
+            is_bound = (
+                in_a_run or is_noun or lead in ("is", "are") or {"has", "have"} & {*padded[:start]}
+            )
             if not is_bound and _names_a_thing(padded[start:], end - start):
                 yield range(start, end)
         elif word in COUNTS and lead != "the" and _names_a_thing(padded[start:], 1):
@@ -133,4 +136,6 @@ def _can_end(text: str) -> bool:
 def _ends_on_thing(text: str) -> bool:
     """On a noun, not on "stands" or "red"."""
     phrases = list(noun_phrases(text))
-    return bool(phrases) and phrases[-1].words[-1] == words_of(text)[-1] and phrases[-1].is_thing
+    if not phrases or (last := words_of(text)[-1]).removesuffix("s") in ("stand", "sit", "hang"):
+        return False
+    return phrases[-1].words[-1] == last and phrases[-1].is_thing

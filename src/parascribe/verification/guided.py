@@ -36,7 +36,7 @@ PLACES = 4  # at which sentences are drafted, with no length asked for
 PATIENCE = 2  # places in a row with nothing worth saying
 ALT_TEXT_CHARACTERS = 150
 # A sentence's worth: a point for each new fact, against these.
-ERROR, OPENING_ERROR = 7.0, 16.0  # times the chance that it is false
+ERROR, OPENING_ERROR = 8.0, 16.0  # times the chance that it is false
 MOST_NEWS = 5
 PRIOR = 0.3  # times the logarithm of its odds against the decoder's first choices
 # Made to go on past its end, the decoder talks about the file, and about what is not there.

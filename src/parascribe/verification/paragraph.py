@@ -77,6 +77,7 @@ class Paragraph:
             or " ".join([*self.texts[-1:], text]).lower().count("behind") > 1
             or (bool(self.sentences) and self.news(text) < max(1.5, len(known) / 2))
             or any(words_of(text)[:2] == words_of(last)[:2] for last in self.texts[-1:])
+            or any(words_of(text)[-2:] == words_of(said)[-2:] for said in self.texts)
         )
 
     def echoes(self, text: str) -> bool:

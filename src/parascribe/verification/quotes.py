@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from difflib import SequenceMatcher
+from itertools import pairwise
 
 from parascribe.data.english import QUOTE
 from parascribe.vision.ocr import TextBlock
@@ -34,10 +35,17 @@ def unquoted_print(sentences: Sequence[str], blocks: Sequence[TextBlock]) -> Tex
         and sum(map(str.isalpha, block.text)) >= 4
         and len(block.text.split()) <= MOST_WORDS
         and '"' not in block.text
+        and not _stammers(block.text)
     ]
     if any('"' in sentence for sentence in sentences):
         return None
     return max(prominent, key=lambda block: block.height, default=None)
+
+
+def _stammers(text: str) -> bool:
+    """Whether a word comes again, whole or cut off, as across the labels on a shelf."""
+    words = sorted(word for word in map(_letters, text.split()) if len(word) >= 5)
+    return any(later.startswith(word) for word, later in pairwise(words))
 
 
 def _as_read(quote: str, blocks: Sequence[TextBlock]) -> str | None:
