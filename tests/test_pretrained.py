@@ -190,6 +190,7 @@ def shorter_forms(base, sentence, opens, could_stop=True):
         ("A woman in a dress stands in a park.", []),
         ("A cup stands on a table and a cat sleeps.", []),
         ("One has a long neck and a brown coat.", []),
+        ("A crowd of people in red holds up flags.", []),
         ("The wall is made of stone.", []),
         ("A man wears a red shirt under a blue sky.", []),
         ('A sign reads "Two red doors".', []),

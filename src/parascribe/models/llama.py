@@ -169,7 +169,7 @@ class Llama:
     @torch.no_grad()
     def start(self, prefixes: Sequence[Tensor]) -> list[Node]:
         """Read each prefix's embeddings, (tokens, W), without any adapter."""
-        roots = []
+        roots: list[Node] = []
         for some in batched(prefixes, PREFIXES_AT_ONCE):
             places = [torch.arange(len(prefix), device=self.device) for prefix in some]
             empty = self.frequencies.new_zeros(self.kv_heads, 0, 2 * len(self.frequencies))

@@ -83,7 +83,8 @@ def _details(words: Sequence[str], opens: bool) -> Iterator[range]:
                 end += 1
         if word in _MODIFIERS:
             in_a_run = lead == "," or (lead == "and" and padded[start - 2] in _MODIFIERS)
-            is_noun = padded[end - 1] == "light"  # as in "a light shines"
+            # As in "a light shines" and "a man in red holds a flag".
+            is_noun = padded[end - 1] == "light" or (lead == "in" and verb_of(padded[end]))
             # "It is red" and "it has a long neck" say nothing without.
             is_bound = (
                 in_a_run or is_noun or lead in ("is", "are") or {"has", "have"} & {*padded[:start]}

@@ -91,7 +91,7 @@ class GuidedDecoder:
 
         is_grey = regions.mask.new_tensor([context.is_grey for context in contexts])
         steering = Steering(self.tokenizer, is_grey)
-        samples, rules = self.options.drafts, [steering, MinP(LEAST_ODDS)]
+        samples, rules = self.options.drafts, (steering, MinP(LEAST_ODDS))
         self.sampler.run(prefixed, seeds, take, samples=samples, rules=rules, greedy_alone=True)
         return [tuple(map(self._sentence, row.paragraph.sentences)) for row in rows]
 

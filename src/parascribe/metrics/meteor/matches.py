@@ -1,6 +1,6 @@
 """Listing every possible match between a candidate and a reference, in METEOR's order."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -122,9 +122,7 @@ def list_matches(corpus: Corpus, item: int, other: int, work: Matching) -> int:
     return size
 
 
-def _add(
-    found: np.ndarray, size: int, band: tuple[int, int, int], match: tuple[int, int, int, int, int]
-) -> int:
+def _add(found: np.ndarray, size: int, band: tuple[int, int, int], match: tuple[Any, ...]) -> int:
     """Add a match if there is room, and it lies within `reach` words of the diagonal."""
     ours, theirs, reach = band
     if size == MOST_MATCHES or (
@@ -163,10 +161,10 @@ def _match_words(
                 partner, link = np.int64(work.synsets.links[link, 0]), work.synsets.links[link, 1]
                 if ours[partner] != word:
                     work.is_synonym[partner] = synonyms = True
-        for partner in range(len(ours) if synonyms else 0):
-            if work.is_synonym[partner]:
-                work.is_synonym[partner] = False
-                size = _add(work.found, size, band, (place, 1, partner, 1, SYNONYM))
+        for other in range(len(ours) if synonyms else 0):
+            if work.is_synonym[other]:
+                work.is_synonym[other] = False
+                size = _add(work.found, size, band, (place, 1, other, 1, SYNONYM))
     return size
 
 
