@@ -22,10 +22,11 @@ def progress(label: str, total: int | None, done: int = 0) -> Iterator[Callable[
 
     def status() -> str:
         rate = (count - done) / max(time.monotonic() - started, 1e-9)
+        speed = f"{1 / rate:.1f} s each" if 0 < rate < 1 else f"{rate:.1f}/s"
         if total is None or not rate:
-            return f"{count:,}, {rate:.1f}/s"
+            return f"{count:,}, {speed}"
         left = timedelta(seconds=round((total - count) / rate))
-        return f"{count:,}/{total:,}, {rate:.1f}/s, {left} left"
+        return f"{count:,}/{total:,}, {speed}, {left} left"
 
     def advance_in_log(units: int) -> None:
         nonlocal count, last_line
